@@ -1,0 +1,1 @@
+"""The modeltap command, the only place that wires the parts together."""

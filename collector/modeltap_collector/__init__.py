@@ -1,0 +1,1 @@
+"""The collector: stores records, derives signals from them and answers queries."""

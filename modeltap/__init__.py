@@ -1,0 +1,1 @@
+"""Learn when a language-model feature silently gets worse, and why."""

@@ -1,0 +1,131 @@
+"""The one record: a call to a model, and the content that it refers to by hash.
+
+The fields of `Call` are the columns of the `calls` table and the keys of the spool's records.
+Add fields with defaults; never rename one, because stored spools must stay readable.
+"""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+Outcome = Literal[
+    "complete",
+    "tool_call",
+    "truncated",
+    "refused",
+    "paused",
+    "error",
+    "cancelled",
+    "rejected",
+    "unknown",
+]
+ModelCheck = Literal["match", "mismatch", "unverified"]
+Refusal = Literal["provider", "text"]
+Source = Literal["otlp", "middleware", "proxy"]
+# "side" is anything but inference, such as counting tokens. It stays out of every rate.
+Operation = Literal["chat", "generate_content", "text_completion", "embeddings", "side"]
+
+
+class Charge(Struct, omit_defaults=True):
+    """Tokens billed at one model's rates. Input includes the cache counts."""
+
+    model: str | None = None  # None: the call's served model
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0
+
+
+class Call(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """One observed call. `None` means that nobody reported the value; it never means zero."""
+
+    trace_id: str
+    span_id: str
+    parent_span_id: str = ""
+    source: Source = "proxy"
+    started_at: datetime
+    duration_seconds: float
+    first_token_seconds: float | None = None
+
+    # What the caller said about the call.
+    app: str
+    environment: str | None = None
+    release: str | None = None
+    user: str | None = None
+    category: str | None = None
+    tags: tuple[str, ...] = ()
+    caller_prompt_version: str | None = None
+    caller_conversation_id: str | None = None
+    caller_task_id: str | None = None
+    allowed_ids: tuple[str, ...] | None = None
+
+    # Where it went. The URL, query and headers hold no credentials.
+    upstream: str
+    upstream_url: str = ""
+    provider: str = ""
+    api: str
+    dialect: str = ""
+    operation: Operation
+    method: str = "POST"
+    path: str = ""
+    request_headers: dict[str, str] = {}
+    response_headers: dict[str, str] = {}
+    status: int | None = None
+    stream: bool = False
+
+    requested_model: str | None = None
+    served_model: str | None = None
+    model_check: ModelCheck = "unverified"
+    fallback: bool = False  # another model answered because the caller allowed it
+    parameters: dict[str, str] = {}  # settings that hold no text, such as max_tokens, as JSON
+
+    outcome: Outcome
+    finish_reason: str | None = None
+    refusal: Refusal | None = None
+    error_type: str | None = None
+    error_message: str | None = None
+    request_id: str | None = None
+    response_id: str | None = None
+    previous_response_id: str | None = None
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    price_context: dict[str, str] = {}  # service_tier, speed, processing, inference_geo
+    charges: tuple[Charge, ...] = ()  # only where the counts above are not the whole bill
+    cost_usd: float | None = None  # set by the collector
+
+    # Hashes of `Content`, empty where the app keeps none.
+    message_hashes: tuple[str, ...] = ()
+    history_is_list: bool = True  # False: the request gave one bare value, such as a string
+    system_hash: str = ""
+    tools_hash: str = ""
+    options_hash: str = ""  # every other top-level field of the request, as one object
+    reply_hash: str = ""
+    content_kept: bool = False
+    masked: bool = False
+    # Parts that could not be read in full, such as "request_too_large" or "reply_undecoded".
+    gaps: tuple[str, ...] = ()
+
+
+ContentKind = Literal["message", "system", "tools", "options", "reply"]
+
+
+class Content(Struct, gc=False):
+    """A piece of a call in the provider's own JSON, masked, and stored once per app and day."""
+
+    hash: str
+    kind: ContentKind
+    body: bytes
+
+
+class Record(Struct, gc=False):
+    """A call, with those pieces of its content that have not been sent before."""
+
+    call: Call
+    contents: list[Content]

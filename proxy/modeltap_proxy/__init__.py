@@ -1,0 +1,1 @@
+"""The relay: forwards calls unchanged, and spools a record of each."""
