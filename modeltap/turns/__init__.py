@@ -1,0 +1,21 @@
+"""The text-free facts that link calls into tasks, taken while the content is still at hand."""
+
+from modeltap.turns.facts import (
+    MessageFacts,
+    ToolAnswer,
+    ToolRequest,
+    describe_message,
+    without_nonce,
+)
+from modeltap.turns.turn import LINK_HEADERS, Turn, describe_turn
+
+__all__ = [
+    "LINK_HEADERS",
+    "MessageFacts",
+    "ToolAnswer",
+    "ToolRequest",
+    "Turn",
+    "describe_message",
+    "describe_turn",
+    "without_nonce",
+]

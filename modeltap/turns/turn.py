@@ -1,0 +1,188 @@
+"""Where one call stands in its conversation.
+
+A call offers keys made of its history and reply. The next call repeats both, so it can work out
+the same keys from its own history alone, and seeks them.
+"""
+
+import re
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from modeltap.turns.facts import MessageFacts, ToolAnswer, ToolRequest, digest
+
+LINK_HEADERS = frozenset(
+    {
+        "x-stainless-retry-count",
+        "amz-sdk-request",
+        "x-claude-code-session-id",
+        "x-claude-code-agent-id",
+        "x-claude-code-prompt-id",
+        "x-claude-code-request-class",
+        "session-id",
+        "session_id",
+        "thread-id",
+        "x-codex-parent-thread-id",
+        "x-openai-subagent",
+    }
+)
+
+# Two conversations seldom get the same reply of this length, so it may stand for its history.
+_DISTINCTIVE_CHARS = 80
+_KEY_MASK = (1 << 63) - 1
+_AWS_ATTEMPT = re.compile(r"attempt=(\d{1,3})")
+_NO_MESSAGE = MessageFacts("assistant", 0, 0, 0, 0, (), ())
+
+
+class Turn(Struct, omit_defaults=True, gc=False):
+    """Holds no text of users. A key or hash of 0 means that there is none."""
+
+    input_chars: int = 0  # the system prompt and the whole history
+    user_chars: int = 0  # what the user added since the last reply
+    output_chars: int = 0  # the reply's text
+    opens_task: bool = False  # the history ends with a user's message, not with tool results
+    opens_conversation: bool = False  # and holds no reply; see also Call.previous_response_id
+    tool_calls: tuple[ToolRequest, ...] = ()  # in the reply
+    tool_results: tuple[ToolAnswer, ...] = ()  # added since the last reply
+
+    request: int = 0  # the same for every attempt at a request
+    instructions: int = 0
+    question: int = 0  # the words of the user's new message
+    answer: int = 0  # the words of the reply
+    offers_history: int = 0  # the whole history and the reply
+    offers_reply: int = 0  # for a successor whose history was trimmed or rewritten
+    seeks: tuple[int, ...] = ()  # surest first
+    last_reply: int = 0  # the history's last reply, and the one before it
+    earlier_reply: int = 0
+
+    attempt: int = 0  # the SDK's count of earlier attempts
+    session: str = ""  # a coding agent's own ids
+    prompt_id: str = ""
+    helper: bool = False  # a subagent or a chore, working for the session's current task
+
+
+def describe_turn(
+    system: MessageFacts | None,
+    history: list[MessageFacts],
+    reply: MessageFacts | None,
+    headers: Mapping[str, str],
+) -> Turn:
+    whole = sum([message.fingerprint for message in history])
+    turn = Turn(input_chars=sum([message.chars for message in history]))
+    if system is not None:
+        turn.input_chars += system.chars
+        turn.instructions = system.words
+    for message in history:
+        if message.role != "system":
+            break
+        turn.instructions ^= message.words
+    turn.request = (whole + turn.instructions) & _KEY_MASK
+
+    end = len(history)
+    added = 0
+    answers: list[ToolAnswer] = []
+    while end and (message := history[end - 1]).role != "assistant":
+        end -= 1
+        added += message.fingerprint
+        answers += message.answers[::-1]
+        if message.role == "user":
+            turn.user_chars += message.text_chars
+            turn.question = turn.question or message.words
+    turn.opens_task = not answers and end < len(history)
+    turn.opens_conversation = turn.opens_task and not end
+    requests = _seek(turn, history, end, whole - added) if end else ()
+    if answers:
+        turn.tool_results = _named(answers[::-1], requests)
+
+    if reply is not None and reply.fingerprint:
+        turn.output_chars = reply.text_chars
+        turn.answer = reply.words
+        turn.tool_calls = reply.requests
+        ids = _ids_key(reply.requests)
+        asked = history[-1].fingerprint if history else 0
+        turn.offers_history = (whole + reply.fingerprint + ids) & _KEY_MASK
+        turn.offers_reply = ids or _reply_key(reply, asked, turn.last_reply)
+    if headers:
+        _read_headers(turn, headers)
+    return turn
+
+
+def _seek(turn: Turn, history: list[MessageFacts], end: int, known: int) -> tuple[ToolRequest, ...]:
+    """Set the keys of the call whose reply ends at `end`, and give that reply's tool calls."""
+    last, start = _reply_before(history, end)
+    asked = history[start - 1].fingerprint if start else 0
+    while start and history[start - 1].role != "assistant":
+        start -= 1
+    turn.last_reply = last.fingerprint & _KEY_MASK
+    turn.earlier_reply = _reply_before(history, start)[0].fingerprint & _KEY_MASK
+    without_ids = (known & _KEY_MASK, _reply_key(last, asked, turn.earlier_reply))
+    if ids := _ids_key(last.requests):
+        turn.seeks = ((known + ids) & _KEY_MASK, ids, *without_ids)
+    else:
+        turn.seeks = without_ids
+    return last.requests
+
+
+def _reply_before(history: list[MessageFacts], end: int) -> tuple[MessageFacts, int]:
+    """The assistant's items that end at `end`, as one message, and where they start."""
+    if not end:
+        return _NO_MESSAGE, 0
+    start = end - 1
+    while start and history[start - 1].role == "assistant":
+        start -= 1
+    if start == end - 1:
+        return history[start], start
+    joined = MessageFacts("assistant", 0, 0, 0, 0, (), ())
+    requests: list[ToolRequest] = []
+    for item in history[start:end]:
+        joined.fingerprint += item.fingerprint
+        joined.text_chars += item.text_chars
+        requests += item.requests
+    joined.requests = tuple(requests)
+    return joined, start
+
+
+def _ids_key(requests: tuple[ToolRequest, ...]) -> int:
+    if not requests or not requests[-1].id:
+        return 0
+    return digest(f"{requests[-1].id} {requests[-1].name}")
+
+
+def _reply_key(reply: MessageFacts, asked: int, earlier_reply: int) -> int:
+    context = 0 if reply.text_chars >= _DISTINCTIVE_CHARS else asked + earlier_reply
+    # Tripled, to differ from the key of a history that holds these messages alone.
+    return 3 * (reply.fingerprint + context) & _KEY_MASK
+
+
+def _named(answers: list[ToolAnswer], requests: tuple[ToolRequest, ...]) -> tuple[ToolAnswer, ...]:
+    names = {request.id: request.name for request in requests}
+    named = []
+    for answer in answers:
+        if name := answer.name or names.get(answer.id):
+            answer = ToolAnswer(answer.id, name, answer.is_error_of(name), answer.words)
+        named.append(answer)
+    return tuple(named)
+
+
+def _read_headers(turn: Turn, headers: Mapping[str, str]) -> None:
+    count = headers.get("x-stainless-retry-count", "0")
+    if count != "0" and count.isdecimal() and len(count) <= 3:
+        turn.attempt = int(count)
+    elif "amz-sdk-request" in headers and (aws := _AWS_ATTEMPT.search(headers["amz-sdk-request"])):
+        turn.attempt = max(int(aws[1]) - 1, 0)
+
+    if "x-claude-code-session-id" in headers:
+        turn.session = headers["x-claude-code-session-id"]
+        turn.prompt_id = headers.get("x-claude-code-prompt-id", "")
+        turn.helper = (
+            "x-claude-code-agent-id" in headers
+            or headers.get("x-claude-code-request-class", "main") != "main"
+        )
+    elif thread := (
+        headers.get("x-codex-parent-thread-id")
+        or headers.get("thread-id")
+        or headers.get("session-id")
+        or headers.get("session_id")
+    ):
+        turn.session = thread
+        turn.helper = "x-codex-parent-thread-id" in headers or "x-openai-subagent" in headers
