@@ -1,0 +1,1 @@
+"""Drift: notices when a signal leaves its usual range, and says what changed."""
