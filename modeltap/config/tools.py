@@ -3,7 +3,9 @@
 from functools import cache
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import field_validator
+
+from modeltap.config.section import Section
 
 
 @cache
@@ -20,14 +22,13 @@ def _compile(pattern: str) -> Any:
         raise ValueError(f"not an RE2 pattern: {reason}") from None
 
 
-class ToolConfig(BaseModel):
+class ToolConfig(Section):
     """Patterns are searched in the result's text or JSON, and outrank the provider's marker."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     error_pattern: str | None = None
     ok_pattern: str | None = None  # outranks error_pattern
     read_text: bool = True  # False: no built-in reading where the API has no marker
+    final: bool = False  # calling it is the task's answer, and no result follows
 
     @field_validator("error_pattern", "ok_pattern")
     @classmethod

@@ -20,8 +20,8 @@ from modeltap.turns.tool_errors import reads_as_error
 if TYPE_CHECKING:
     from modeltap.config.tools import ToolConfig
 
-# A shorter argument is a keyword or an id, not a brief for a subagent.
-_SHORTEST_BRIEF = 16
+# A shorter argument could be anyone's question, so it does not identify a subagent.
+_SHORTEST_BRIEF = 32
 _LONGEST_NAME = 128
 # Claude Code puts a billing line, with a fresh `cch=` nonce, into every system prompt.
 _NONCE = re.compile(r"x-anthropic-billing-header:(?: ?\w+=[^;\s]*;?)*|\bcch=[0-9a-f]+")
@@ -43,7 +43,6 @@ class ToolAnswer(Struct, omit_defaults=True, gc=False):
     id: str = ""
     name: str = ""  # empty where only an earlier call knows it
     error: bool = False
-    words: int = 0  # hash of its text: a subagent ends with it
     # Verdicts of users' rules by tool name, kept until the name is known.
     error_if: tuple[str, ...] = ()
     ok_if: tuple[str, ...] = ()
@@ -85,10 +84,9 @@ def describe_message(message: Message, tool_rules: Mapping[str, ToolConfig]) -> 
         elif isinstance(part, ToolResult):
             content = _content(part.response)
             tool_chars += len(content)
-            result_words = digest(content)
-            fingerprint += digest(part.id or "", result_words)
+            fingerprint += digest(part.id or "", digest(content))
             if not part.running:
-                answers.append(_describe_answer(part, content, result_words, tool_rules))
+                answers.append(_describe_answer(part, content, tool_rules))
         elif isinstance(part, ToolCall):
             content = _content(part.arguments)
             tool_chars += len(content)
@@ -113,11 +111,6 @@ def describe_message(message: Message, tool_rules: Mapping[str, ToolConfig]) -> 
 
 
 def _content(value: Any) -> str:
-    if isinstance(value, dict) and len(value) == 1:
-        # Gemini wraps a result's text in an object; unwrapped, it can match a subagent's answer.
-        inner = value.get("result") or value.get("output")
-        if isinstance(inner, str):
-            value = inner
     if isinstance(value, str):
         return value.strip()
     try:
@@ -144,11 +137,11 @@ def _describe_request(call: ToolCall) -> ToolRequest:
 
 
 def _describe_answer(
-    result: ToolResult, content: str, words: int, tool_rules: Mapping[str, ToolConfig]
+    result: ToolResult, content: str, tool_rules: Mapping[str, ToolConfig]
 ) -> ToolAnswer:
     marked = result.is_error is not None
     error = bool(result.is_error) if marked else reads_as_error(result.response)
-    answer = ToolAnswer(_short(result.id), _short(result.name), error, words)
+    answer = ToolAnswer(_short(result.id), _short(result.name), error)
     # Most APIs name the tool only in the call, so every rule gives its verdict.
     for tool, rule in tool_rules.items():
         if result.name in (None, tool):

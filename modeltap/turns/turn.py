@@ -48,12 +48,14 @@ class Turn(Struct, omit_defaults=True, gc=False):
     request: int = 0  # the same for every attempt at a request
     instructions: int = 0
     question: int = 0  # the words of the user's new message
-    answer: int = 0  # the words of the reply
     offers_history: int = 0  # the whole history and the reply
     offers_reply: int = 0  # for a successor whose history was trimmed or rewritten
     seeks: tuple[int, ...] = ()  # surest first
-    last_reply: int = 0  # the history's last reply, and the one before it
-    earlier_reply: int = 0
+    asked: int = 0  # fingerprints of the history's last message and of the reply
+    reply: int = 0
+    last_asked: int = 0  # the same two of the call before, as this history tells them
+    last_reply: int = 0
+    earlier_reply: int = 0  # and the reply before that
 
     attempt: int = 0  # the SDK's count of earlier attempts
     session: str = ""  # a coding agent's own ids
@@ -93,15 +95,17 @@ def describe_turn(
     requests = _seek(turn, history, end, whole - added) if end else ()
     if answers:
         turn.tool_results = _named(answers[::-1], requests)
+        if not end:  # the provider keeps the history
+            turn.seeks = tuple([digest(answer.id) for answer in answers[:8] if answer.id])
 
     if reply is not None and reply.fingerprint:
         turn.output_chars = reply.text_chars
-        turn.answer = reply.words
+        turn.reply = reply.fingerprint & _KEY_MASK
         turn.tool_calls = reply.requests
         ids = _ids_key(reply.requests)
-        asked = history[-1].fingerprint if history else 0
+        turn.asked = history[-1].fingerprint & _KEY_MASK if history else 0
         turn.offers_history = (whole + reply.fingerprint + ids) & _KEY_MASK
-        turn.offers_reply = ids or _reply_key(reply, asked, turn.last_reply)
+        turn.offers_reply = ids or _reply_key(reply, turn.asked, turn.last_reply)
     if headers:
         _read_headers(turn, headers)
     return turn
@@ -110,12 +114,12 @@ def describe_turn(
 def _seek(turn: Turn, history: list[MessageFacts], end: int, known: int) -> tuple[ToolRequest, ...]:
     """Set the keys of the call whose reply ends at `end`, and give that reply's tool calls."""
     last, start = _reply_before(history, end)
-    asked = history[start - 1].fingerprint if start else 0
+    turn.last_asked = history[start - 1].fingerprint & _KEY_MASK if start else 0
     while start and history[start - 1].role != "assistant":
         start -= 1
     turn.last_reply = last.fingerprint & _KEY_MASK
     turn.earlier_reply = _reply_before(history, start)[0].fingerprint & _KEY_MASK
-    without_ids = (known & _KEY_MASK, _reply_key(last, asked, turn.earlier_reply))
+    without_ids = (known & _KEY_MASK, _reply_key(last, turn.last_asked, turn.earlier_reply))
     if ids := _ids_key(last.requests):
         turn.seeks = ((known + ids) & _KEY_MASK, ids, *without_ids)
     else:
@@ -143,9 +147,7 @@ def _reply_before(history: list[MessageFacts], end: int) -> tuple[MessageFacts, 
 
 
 def _ids_key(requests: tuple[ToolRequest, ...]) -> int:
-    if not requests or not requests[-1].id:
-        return 0
-    return digest(f"{requests[-1].id} {requests[-1].name}")
+    return digest(requests[-1].id) if requests and requests[-1].id else 0
 
 
 def _reply_key(reply: MessageFacts, asked: int, earlier_reply: int) -> int:
@@ -159,7 +161,7 @@ def _named(answers: list[ToolAnswer], requests: tuple[ToolRequest, ...]) -> tupl
     named = []
     for answer in answers:
         if name := answer.name or names.get(answer.id):
-            answer = ToolAnswer(answer.id, name, answer.is_error_of(name), answer.words)
+            answer = ToolAnswer(answer.id, name, answer.is_error_of(name))
         named.append(answer)
     return tuple(named)
 
