@@ -1,0 +1,81 @@
+"""The fields of a request's body that hold credentials, known by their names."""
+
+import re
+from typing import Any
+
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
+from modeltap.secret_shapes import MASK
+
+# Names are compared in lower case, without "-" and "_".
+_SECRET_FIELD = re.compile(
+    r"(?:^key|^token|(?:api|access|secret|private|subscription|embedding|encoded|license)key"
+    r"|(?:access|ad|api|auth|authorization|bearer|hf|id|refresh|security|session)token"
+    r"|authorization|secret|password|cookie|(?:apikey|connection)string|accesskeyid)$"
+)
+_SECRET_OBJECT = re.compile(r"(?:headers|credentials|secrets)$")
+_URL_FIELD = re.compile(r"(?:url|uri|endpoint|apibase)$")
+# In a JSON Schema these hold the names of a tool's arguments, and no values.
+_SCHEMA_FIELDS = frozenset({"properties", "patternProperties", "$defs", "definitions"})
+
+_SECRET_PARAMETER = re.compile(
+    r"key|token|secret|sig|auth|pass|pwd|credential|^code$|^config$", re.I
+)
+_USER_INFO = re.compile(r"(?<=://)[^/?#]+(?=@)")
+_PARAMETER = re.compile(r"(?<=[?&#])([^=&#?]+)=([^&#]+)")
+# Hosted MCP servers often make a path segment the key.
+_RANDOM_SEGMENT = re.compile(
+    r"(?<=[/=])(?=[\w%-]*?(?:\d[A-Za-z]|[a-z][A-Z]{2}))[\w%-]{20,}+=*(?![.\w])"
+)
+
+_TEXT_ENDINGS = b"key token authorization secret password cookie string id url uri endpoint base"
+_ENDINGS = [*_TEXT_ENDINGS.split(), b"headers", b"credentials", b"secrets"]
+_find_endings = BytesAhoCorasick(
+    [ending + b'"' for ending in _ENDINGS], matchkind=MatchKind.LeftmostFirst
+).find_matches_as_indexes
+_HOLDS_A_VALUE = re.compile(rb'(?<=s")\s*:|\s*:\s*"')
+
+
+def may_hold_credential_fields(data: bytes) -> bool:
+    """A quick look at JSON that spares most requests the parsing."""
+    lower = data.lower()
+    return any(_HOLDS_A_VALUE.match(lower, end) for _, _, end in _find_endings(lower))
+
+
+def mask_credential_fields(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _mask_field(name, item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [mask_credential_fields(item) for item in value]
+    return value
+
+
+def _mask_field(name: str, value: Any) -> Any:
+    if name in _SCHEMA_FIELDS:
+        return value
+    name = name.lower().replace("_", "").replace("-", "")
+    if _SECRET_OBJECT.search(name):
+        return _mask_every_string(value)
+    if not isinstance(value, str):
+        return mask_credential_fields(value)
+    if _SECRET_FIELD.search(name):
+        return _mask_every_string(value)
+    return _mask_url(value) if _URL_FIELD.search(name) else value
+
+
+def _mask_every_string(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _mask_every_string(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_mask_every_string(item) for item in value]
+    return MASK if value and isinstance(value, str) else value
+
+
+def _mask_url(url: str) -> str:
+    if not url.lower().startswith(("http:", "https:", "ws:", "wss:")):
+        return url  # such as media in a data: URL
+    url = _USER_INFO.sub(MASK, url)
+    url = _PARAMETER.sub(
+        lambda found: f"{found[1]}={MASK}" if _SECRET_PARAMETER.search(found[1]) else found[0], url
+    )
+    return _RANDOM_SEGMENT.sub(MASK, url)
