@@ -66,7 +66,10 @@ class StreamDecoder(ABC):
 
     @abstractmethod
     def body(self) -> Json:
-        """End the stream, and give it in the shape of the API's unstreamed reply."""
+        """End the stream, and give it in the shape of the API's unstreamed reply.
+
+        Read `finished` after this: a last event that lacks its terminator counts only now.
+        """
 
 
 class Dialect(ABC):
@@ -76,6 +79,8 @@ class Dialect(ABC):
     history_field: str
     system_field: str | None = None
     tools_field: str | None = None
+    field_aliases: Mapping[str, tuple[str, ...]] = {}  # other names of the three fields above
+    envelope: str | None = None  # the field that holds those three, if not the request itself
 
     @abstractmethod
     def read_options(self, options: Json) -> Options:
@@ -108,6 +113,23 @@ class Dialect(ABC):
     def stream_error(self, content_type: str, code: str, message: str) -> bytes:
         """Events that, sent after a whole event, make this API's clients raise."""
 
+    def stored_reply(self, body: Json) -> Json:
+        """The reply without bulk that nothing reads again. `body` is left unchanged."""
+        return body
+
+    def error_body(self, status: int, code: str, message: str) -> Json:
+        """An error of our own, as this API would send it."""
+        return common_error(code, message)
+
+    def error_headers(self, code: str) -> dict[str, str]:
+        """Headers that this API's clients read beside `error_body`."""
+        return {}
+
+
+def common_error(code: str, message: str) -> Json:
+    """An error in the shape that Anthropic's and OpenAI's clients both read."""
+    return {"type": "error", "error": {"type": code, "code": code, "message": message}}
+
 
 class Route(Struct, frozen=True):
     """What a request's method and URL say."""
@@ -116,3 +138,4 @@ class Route(Struct, frozen=True):
     model: str | None = None  # named in the path, as Gemini and Bedrock do
     deployment: str | None = None  # an Azure deployment named in the path
     stream: bool = False
+    fallbacks: tuple[str, ...] = ()  # as in `Options`, for a router named in the path
