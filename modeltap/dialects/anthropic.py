@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from modeltap.call import Charge, Outcome
-from modeltap.dialects.anthropic_stream import AnthropicStream, fallback_model
+from modeltap.call import Outcome
+from modeltap.dialects.anthropic_stream import AnthropicStream
+from modeltap.dialects.anthropic_usage import fallback_model, read_usage
 from modeltap.dialects.base import Dialect, Json, Options, Reply, StreamDecoder, common_error
 from modeltap.dialects.decoding import decode_or_none
 from modeltap.dialects.errors import note_error
@@ -20,7 +21,7 @@ from modeltap.dialects.parts import (
     text_part,
     tool_call,
 )
-from modeltap.dialects.shapes import as_count, as_list, as_name, as_object, as_text, objects, total
+from modeltap.dialects.shapes import as_list, as_name, as_object, as_text, objects
 from modeltap.dialects.sse import SseFraming, encode_event, is_sse
 from modeltap.messages import Message, Part, Reasoning, ToolResult
 
@@ -73,8 +74,7 @@ class AnthropicMessages(Dialect):
     def read_reply(self, body: Json, headers: Mapping[str, str]) -> Reply:
         message = Message("assistant", read_content(body.get("content"), _read_block))
         reason = as_name(body.get("stop_reason"))
-        usage = as_object(body.get("usage"))
-        fell_back_to = fallback_model(body.get("content"), usage)
+        fell_back_to = fallback_model(body.get("content"), as_object(body.get("usage")))
         reply = Reply(
             message,
             outcome_of(reason, _OUTCOMES, message),
@@ -83,14 +83,10 @@ class AnthropicMessages(Dialect):
             fallback=fell_back_to is not None,
             response_id=as_name(body.get("id")),
         )
-        _read_usage(reply, usage)
-        for key in ("service_tier", "speed", "inference_geo"):
-            if value := as_name(usage.get(key)):
-                reply.price_context[key] = value
-        if usage.get("service_tier") == "batch":
-            reply.price_context["processing"] = "batch"
-        if "iterations" in usage:
-            reply.charges = _charges(objects(usage["iterations"]))
+        read_usage(reply, body)
+        # The client never sends these back, so they count as neither text nor tool calls.
+        if incomplete := body.get("incomplete_content"):
+            message.parts += map(other_part, objects(incomplete))
         return note_error(reply, body.get("error"))
 
     def stream_decoder(self, content_type: str) -> StreamDecoder | None:
@@ -145,39 +141,6 @@ def _read_block(block: Json) -> Part | None:
             uri = source.get("url") or source.get("file_id")
             return media_part(source.get("media_type"), kind, source.get("data"), uri)
     return other_part(block)
-
-
-def _read_usage(reply: Reply, usage: Json) -> None:
-    read = reply.cache_read_tokens = as_count(usage.get("cache_read_input_tokens"))
-    written = reply.cache_write_tokens = as_count(usage.get("cache_creation_input_tokens"))
-    reply.input_tokens = total(as_count(usage.get("input_tokens")), read, written)
-    reply.output_tokens = as_count(usage.get("output_tokens"))
-    if lifetimes := usage.get("cache_creation"):
-        one_hour = as_object(lifetimes).get("ephemeral_1h_input_tokens")
-        reply.cache_write_1h_tokens = as_count(one_hour)
-    if details := usage.get("output_tokens_details"):
-        reply.reasoning_tokens = as_count(as_object(details).get("thinking_tokens"))
-
-
-def _charges(iterations: list[Json]) -> tuple[Charge, ...]:
-    """The whole bill, where the top-level usage leaves some of it out."""
-    if all(iteration.get("type") == "message" for iteration in iterations):
-        return ()
-    charges = []
-    for iteration in iterations:
-        counts = Reply(Message("assistant", []))
-        _read_usage(counts, iteration)
-        charges.append(
-            Charge(
-                as_name(iteration.get("model")),
-                counts.input_tokens or 0,
-                counts.output_tokens or 0,
-                counts.cache_read_tokens or 0,
-                counts.cache_write_tokens or 0,
-                counts.cache_write_1h_tokens or 0,
-            )
-        )
-    return tuple(charges)
 
 
 MESSAGES = AnthropicMessages()

@@ -1,17 +1,14 @@
 """Reassembling a Messages stream."""
 
-from typing import Any
-
 import msgspec
 from msgspec import Struct
 
+from modeltap.dialects.anthropic_usage import fallback_model
 from modeltap.dialects.base import Json
 from modeltap.dialects.decoding import DECODE_ERRORS
 from modeltap.dialects.parts import streamed_arguments
 from modeltap.dialects.shapes import (
     as_index,
-    as_list,
-    as_name,
     as_object,
     as_text,
     objects,
@@ -49,22 +46,8 @@ _GROWING_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
     "input_json_delta": "partial_json",
-    "compaction_delta": "content",
 }
 _FRAGMENT_FIELDS = {_TextDelta: "text", _ThinkingDelta: "thinking", _InputDelta: "partial_json"}
-
-
-def fallback_model(content: Any, usage: Json) -> str | None:
-    """The model that took over after a refusal. The usage says so even where no block does."""
-    model = None
-    for block in as_list(content):
-        if type(block) is dict and block.get("type") == "fallback":
-            model = as_name(as_object(block.get("to")).get("model")) or model
-    if "iterations" in usage:
-        for iteration in objects(usage["iterations"]):
-            if iteration.get("type") == "fallback_message":
-                model = as_name(iteration.get("model")) or model
-    return model
 
 
 class AnthropicStream(EventDecoder):
@@ -73,6 +56,7 @@ class AnthropicStream(EventDecoder):
         self._message: Json = {}
         self._blocks: list[Json] = []
         self._open: dict[int, Json] = {}
+        self._incomplete: list[Json] = []
 
     def _take_payloads(self, payloads: list[bytes]) -> None:
         index, kind = -1, None
@@ -96,6 +80,10 @@ class AnthropicStream(EventDecoder):
             self._take_delta(as_index(event.get("index")), as_object(event.get("delta")))
         elif kind == "content_block_start":
             self._start_block(as_index(event.get("index")), as_object(event.get("content_block")))
+        elif kind == "content_block_stop":
+            if event.get("incomplete") is True and self._blocks:
+                self._open.pop(as_index(event.get("index")), None)
+                self._incomplete = [self._blocks.pop()]
         elif kind == "message_start":
             self._message = as_object(event.get("message"))
             self._note_model(self._message.get("model"))
@@ -114,6 +102,7 @@ class AnthropicStream(EventDecoder):
     def _start_block(self, index: int, block: Json) -> None:
         self._open[index] = block
         self._blocks.append(block)
+        self._incomplete = []
         kind = block.get("type")
         if kind == "fallback":
             self._note_model(fallback_model([block], {}))
@@ -129,7 +118,7 @@ class AnthropicStream(EventDecoder):
             return
         if delta.get("type") == "citations_delta":
             extend_list(block, "citations", [delta.get("citation")])
-        else:  # such as a signature, which comes whole
+        else:  # a signature or a compaction, which comes whole
             update_reported(block, without(delta, "type", "estimated_tokens"))
 
     def _fragments(self, index: int, field: str) -> list[str]:
@@ -142,6 +131,9 @@ class AnthropicStream(EventDecoder):
         for block in self._blocks:
             if arguments := as_text(block.pop("partial_json", None)):
                 block["input"] = streamed_arguments(arguments)
+        for block in self._incomplete:
+            kind = "incomplete_" + as_text(block.get("type"))
+            self._message["incomplete_content"] = [without(block, "input") | {"type": kind}]
         if self.served_model:
             self._message["model"] = self.served_model
         return self._message | {"content": self._blocks}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from modeltap.call import Outcome
+from modeltap.call import Operation, Outcome
 from modeltap.dialects.aws_events import AwsFraming, encode_exception, is_aws_events
 from modeltap.dialects.base import Dialect, Json, Options, Reply, StreamDecoder
 from modeltap.dialects.bedrock_converse_stream import ConverseStream, routed_model
@@ -37,7 +37,7 @@ _OUTCOMES: dict[str, Outcome] = {
 
 class BedrockConverse(Dialect):
     name = api = "bedrock.converse"
-    operation = "chat"
+    operation: Operation = "chat"
     history_field = "messages"
     system_field: str | None = "system"
     tools_field: str | None = "toolConfig"

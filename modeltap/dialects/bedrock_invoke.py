@@ -6,7 +6,7 @@ The path may hold only an opaque ARN, so the shape of a body decides who reads i
 from collections.abc import Mapping
 from typing import Any
 
-from modeltap.call import Operation, Outcome
+from modeltap.call import Outcome
 from modeltap.dialects.anthropic import MESSAGES
 from modeltap.dialects.aws_events import AwsFraming, is_aws_events
 from modeltap.dialects.base import Json, Options, Reply, StreamDecoder
@@ -53,7 +53,6 @@ _OUTCOMES: dict[str, Outcome] = {
 
 class BedrockInvoke(BedrockConverse):
     name = api = "bedrock.invoke"
-    operation: Operation = "chat"
     tools_field = "tools"
     field_aliases: Mapping[str, tuple[str, ...]] = {
         "messages": ("prompt", "inputText", "message", "texts", "singleEmbeddingParams", "query"),

@@ -22,7 +22,7 @@ class OpenAiEmbeddings(OpenAiDialect):
 
     def read_reply(self, body: Json, headers: Mapping[str, str]) -> Reply:
         reply = Reply(Message("assistant", []), "complete")
-        read_envelope(reply, body, headers)
+        read_envelope(reply, body)
         if reply.input_tokens is None:  # Voyage and Jina give only a total
             reply.input_tokens = as_count(as_object(body.get("usage")).get("total_tokens"))
         return note_error(reply, body.get("error"))

@@ -51,12 +51,10 @@ def note_error(reply: Reply, error: Any) -> Reply:
 
 def error_event(body: bytes, kind: str | None = None) -> bytes:
     """One JSON shape for the errors that a stream's framing marks as such."""
-    event = as_object(decode_or_none(body))
-    if not (kind is None and as_object(event.get("error"))):
-        own_kind, message = read_error(body)
-        event = {"error": {"type": kind or own_kind, "message": message}}
-        return msgspec.json.encode(event)
-    return body
+    if kind is None and as_object(decode_or_none(body)).get("error"):
+        return body
+    own_kind, message = read_error(body)
+    return msgspec.json.encode({"error": {"type": kind or own_kind, "message": message}})
 
 
 def error_response(

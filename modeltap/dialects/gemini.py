@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from modeltap.call import Outcome
+from modeltap.call import Operation, Outcome
 from modeltap.dialects.base import Dialect, Json, Options, Reply, StreamDecoder
 from modeltap.dialects.errors import note_error
 from modeltap.dialects.gemini_stream import GeminiStream, unwrap
@@ -30,7 +30,7 @@ from modeltap.dialects.shapes import (
     total,
     without,
 )
-from modeltap.dialects.sse import SseFraming, encode_event, is_sse
+from modeltap.dialects.sse import SseFraming, is_sse
 from modeltap.messages import Message, Other, Part, Reasoning, ToolResult
 
 _REFUSALS = (
@@ -68,7 +68,7 @@ class Gemini(Dialect):
     """Requests may spell each field in camel case or with underscores."""
 
     name = api = "gemini.generate"
-    operation = "generate_content"
+    operation: Operation = "generate_content"
     history_field = "contents"
     system_field: str | None = "systemInstruction"
     tools_field: str | None = "tools"
@@ -115,10 +115,9 @@ class Gemini(Dialect):
         return GeminiStream(SseFraming()) if is_sse(content_type) else None
 
     def stream_error(self, content_type: str, code: str, message: str) -> bytes:
-        error = self.error_body(400, code, message)
-        if is_sse(content_type):
-            return encode_event(error)
-        return b",%b]" % msgspec.json.encode(error)
+        error = msgspec.json.encode(self.error_body(400, code, message))
+        # Among server-sent events, Gemini's own errors are plain JSON too.
+        return b"%b\n" % error if is_sse(content_type) else b",%b]" % error
 
     def error_body(self, status: int, code: str, message: str) -> Json:
         detail = {

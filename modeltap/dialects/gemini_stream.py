@@ -1,7 +1,8 @@
 """Reassembling a Gemini stream, each of whose events is a small reply."""
 
 from modeltap.dialects.base import Json
-from modeltap.dialects.shapes import as_index, as_object, objects
+from modeltap.dialects.gemini_arguments import join_arguments
+from modeltap.dialects.shapes import as_index, as_object, objects, without
 from modeltap.dialects.streams import EventDecoder, Framing, child_object, extend_list, in_order
 
 _TEXT_FIELDS = frozenset({"text", "thought"})
@@ -54,7 +55,13 @@ class GeminiStream(EventDecoder):
             self._unfinished.discard(index)
 
     def _take_part(self, parts: list[Json], part: Json) -> None:
-        if not _is_plain_text(part):
+        open_call = as_object(parts[-1].get("functionCall")) if parts else {}
+        if open_call.get("willContinue") and "functionCall" in part:
+            call = as_object(part["functionCall"])
+            extend_list(open_call, "partialArgs", objects(call.get("partialArgs")))
+            open_call["willContinue"] = call.get("willContinue")
+            parts[-1].update(without(part, "functionCall"))
+        elif not _is_plain_text(part):
             # A part with a signature must go back as it came, so it is never merged.
             parts.append(part)
         elif not part["text"]:
@@ -67,6 +74,11 @@ class GeminiStream(EventDecoder):
 
     def _assemble(self) -> Json:
         for index, candidate in self._candidates.items():
+            for part in self._parts[index]:
+                call = as_object(part.get("functionCall"))
+                call.pop("willContinue", None)
+                if partial_arguments := objects(call.pop("partialArgs", None)):
+                    call["args"] = join_arguments(partial_arguments)
             candidate["content"] = {"role": "model", "parts": self._parts[index]}
         return self._fields | {"candidates": in_order(self._candidates)}
 

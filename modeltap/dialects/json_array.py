@@ -26,7 +26,7 @@ class JsonArrayFraming:
     def feed(self, data: bytes) -> list[bytes]:
         rest = self._rest
         rest += data
-        payloads = []
+        payloads: list[bytes] = []
         while True:
             if self._depth == 0:
                 start = rest.find(b"{", self._scanned)

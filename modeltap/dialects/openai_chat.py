@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from modeltap.call import Outcome
+from modeltap.call import Operation, Outcome
 from modeltap.dialects.base import Json, Reply, StreamDecoder
 from modeltap.dialects.errors import note_error
 from modeltap.dialects.openai_chat_stream import ChatStream
@@ -44,9 +44,9 @@ _OUTCOMES: dict[str, Outcome] = {
 
 class OpenAiChat(OpenAiDialect):
     name = api = "openai.chat"
-    operation = "chat"
+    operation: Operation = "chat"
     history_field = "messages"
-    tools_field = "tools"
+    tools_field: str | None = "tools"
     field_aliases: Mapping[str, tuple[str, ...]] = {"tools": ("functions",)}
 
     def read_message(self, item: Any) -> Message:
@@ -66,7 +66,7 @@ class OpenAiChat(OpenAiDialect):
         reason = as_name(choice.get("finish_reason"))
         outcome = "refused" if native.get("refusal") else outcome_of(reason, _OUTCOMES, message)
         reply = Reply(message, outcome, reason)
-        read_envelope(reply, body, headers)
+        read_envelope(reply, body)
         return note_error(reply, body.get("error") or choice.get("error"))
 
     def stream_decoder(self, content_type: str) -> StreamDecoder | None:
@@ -92,20 +92,20 @@ def _read_parts(message: Json) -> list[Part]:
         parts.insert(0, Reasoning(reasoning))
     if refusal := message.get("refusal"):
         parts.append(Other("refusal", refusal))
-    if audio := message.get("audio"):
-        audio = as_object(audio)
+    # Snowflake fills every field that it does not use with empty strings.
+    if (audio := message.get("audio")) and any((audio := as_object(audio)).values()):
         parts.append(media_part(None, "audio", audio.get("data"), audio.get("id")))
         if transcript := audio.get("transcript"):
             parts.append(Other("transcript", transcript))
     if calls := message.get("tool_calls"):
         parts += map(_read_tool_call, objects(calls))
-    elif function := message.get("function_call"):
+    elif (function := message.get("function_call")) and as_object(function).get("name"):
         parts.append(_read_tool_call({"function": function}))
     return parts
 
 
 def _read_tool_call(call: Json) -> ToolCall:
-    if custom := as_object(call.get("custom")):
+    if (custom := as_object(call.get("custom"))).get("name"):
         text = as_text(custom.get("input"))
         return ToolCall(as_name(call.get("id")), as_text(custom.get("name")), text)
     function = as_object(call.get("function"))

@@ -87,16 +87,17 @@ def block_texts(blocks: Any) -> list[str]:
 
 
 def header_model(headers: Mapping[str, Any]) -> str | None:
+    """On Responses the body may name Azure's deployment, or just echo what Codex asked for."""
     for name in MODEL_HEADERS:
         if name in headers:
             return as_name(headers[name])
     return None
 
 
-def read_envelope(reply: Reply, body: Json, headers: Mapping[str, str]) -> None:
+def read_envelope(reply: Reply, body: Json) -> None:
     """Read the id, model, tier and usage, which all these APIs put in the same places."""
     reply.response_id = as_name(body.get("id"))
-    reply.served_model = (headers and header_model(headers)) or as_name(body.get("model"))
+    reply.served_model = as_name(body.get("model"))
     usage = as_object(body.get("usage") or as_object(body.get("x_groq")).get("usage"))
     if tier := as_name(body.get("service_tier") or usage.get("service_tier")):
         reply.price_context["service_tier"] = tier

@@ -6,7 +6,13 @@ from typing import Any
 from modeltap.call import Outcome
 from modeltap.dialects.base import Json, Reply, StreamDecoder
 from modeltap.dialects.errors import note_error
-from modeltap.dialects.openai_common import OpenAiDialect, block_texts, read_block, read_envelope
+from modeltap.dialects.openai_common import (
+    OpenAiDialect,
+    block_texts,
+    header_model,
+    read_block,
+    read_envelope,
+)
 from modeltap.dialects.openai_responses_stream import ResponsesStream
 from modeltap.dialects.parts import (
     media_part,
@@ -70,7 +76,8 @@ class OpenAiResponses(OpenAiDialect):
         for part in message.parts:
             if type(part) is Other and part.kind == "refusal":
                 reply.outcome = "refused"
-        read_envelope(reply, body, headers)
+        read_envelope(reply, body)
+        reply.served_model = header_model(headers) or reply.served_model
         return note_error(reply, body.get("error"))
 
     def stream_decoder(self, content_type: str) -> StreamDecoder | None:

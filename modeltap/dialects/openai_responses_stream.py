@@ -108,9 +108,9 @@ class ResponsesStream(EventDecoder):
             self._fail(error)
 
     def _take_headers(self, holder: Json) -> None:
-        if headers := as_object(holder.get("headers")):
-            if model := header_model({name.lower(): value for name, value in headers.items()}):
-                self.served_model, self._model_is_from_headers = model, True
+        headers = as_object(holder.get("headers"))
+        if model := header_model({name.lower(): value for name, value in headers.items()}):
+            self.served_model, self._model_is_from_headers = model, True
 
     def _assemble(self) -> Json:
         if self.served_model:
