@@ -123,7 +123,7 @@ def _attachment_fingerprint(part: object) -> int:
     if isinstance(part, Media):
         return digest(f"{part.media_type} {part.size} {part.uri}")
     # Only the kind: the block as it came may hold a moving cache marker.
-    return digest(part.kind) if isinstance(part, Other) and part.kind != "cachePoint" else 0
+    return digest(part.kind) if isinstance(part, Other) else 0
 
 
 def _describe_request(call: ToolCall) -> ToolRequest:

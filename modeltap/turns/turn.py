@@ -95,7 +95,8 @@ def describe_turn(
     requests = _seek(turn, history, end, whole - added) if end else ()
     if answers:
         turn.tool_results = _named(answers[::-1], requests)
-        if not end:  # the provider keeps the history
+        if not requests:  # the provider keeps the reply that asked for them
+            turn.last_reply = 0
             turn.seeks = tuple([digest(answer.id) for answer in answers[:8] if answer.id])
 
     if reply is not None and reply.fingerprint:
@@ -181,10 +182,11 @@ def _read_headers(turn: Turn, headers: Mapping[str, str]) -> None:
             or headers.get("x-claude-code-request-class", "main") != "main"
         )
     elif thread := (
-        headers.get("x-codex-parent-thread-id")
-        or headers.get("thread-id")
-        or headers.get("session-id")
+        # Codex's subagents have threads of their own, in their parent's session.
+        headers.get("session-id")
         or headers.get("session_id")
+        or headers.get("x-codex-parent-thread-id")
+        or headers.get("thread-id")
     ):
         turn.session = thread
         turn.helper = "x-codex-parent-thread-id" in headers or "x-openai-subagent" in headers
