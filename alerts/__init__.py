@@ -1,0 +1,1 @@
+"""The source of rules.yml. Run `python -m alerts` after a change."""

@@ -1,0 +1,1 @@
+"""The source of dashboards/*.json. Run `python -m grafana` after a change."""

@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+- name: modeltap
+  folder: modeltap
+  type: file
+  options:
+    path: /etc/modeltap/dashboards
