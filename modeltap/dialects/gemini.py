@@ -176,7 +176,8 @@ def _read_part(part: Json) -> Part | None:
             as_name(result.get("id")),
             response,
             as_name(result.get("name")),
-            is_error=bool(as_object(response).get("error")),
+            # Only a convention, so its absence does not mean success.
+            is_error=True if as_object(response).get("error") else None,
             running=_either(result, "willContinue", "will_continue") is True,
         )
     inline = _either(part, "inlineData", "inline_data")
@@ -203,7 +204,7 @@ def _json_schema(schema: Json, depth: int = 0) -> Json:
     """Gemini's own schemas write types in capitals, and `nullable` for a union with null."""
     if depth > 32:
         return schema
-    converted = dict(schema)
+    converted = without(schema, "nullable")
     if kind := as_text(schema.get("type")).lower():
         converted["type"] = [kind, "null"] if schema.get("nullable") and kind != "null" else kind
     if items := as_object(schema.get("items")):

@@ -27,9 +27,26 @@ from modeltap.dialects.streams import (
 )
 
 
+class _PlainFunction(Struct, forbid_unknown_fields=True, gc=False):
+    arguments: str
+    name: None = None
+
+
+class _PlainCall(Struct, forbid_unknown_fields=True, gc=False):
+    index: int
+    function: _PlainFunction
+    id: None = None
+    type: str | None = None
+
+
 class _PlainDelta(Struct, forbid_unknown_fields=True, gc=False):
-    content: str
+    content: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: tuple[_PlainCall] | None = None
     role: str | None = None
+    channel: str | None = None
+    refusal: None = None
 
 
 class _PlainChoice(Struct, gc=False):
@@ -40,7 +57,7 @@ class _PlainChoice(Struct, gc=False):
 
 
 class _PlainChunk(Struct, gc=False):
-    """A chunk that only adds text. Most do, and they decode several times faster than dicts."""
+    """A chunk that only adds text, as most do. These decode several times faster than dicts."""
 
     choices: tuple[_PlainChoice]
     model: str | None = None
@@ -64,7 +81,23 @@ class _Choice:
         self._message: Json = {"role": "assistant"}
         self._calls: list[Json] = []
         self._call_at: dict[int, Json] = {}
+        self._call_named: dict[tuple[int, str | None], Json] = {}
         self._details: list[Json] = []
+
+    def take_plain(self, delta: _PlainDelta) -> bool:
+        """Do as `take` would, unless the delta opens a tool call; say whether it was done."""
+        if delta.tool_calls:
+            (update,) = delta.tool_calls
+            if (call := self._call_at.get(update.index)) is None:
+                return False
+            self._texts.add(child_object(call, "function"), "arguments", update.function.arguments)
+        if delta.content is not None:
+            self.content.append(delta.content)
+        if delta.reasoning is not None:
+            self._texts.add(self._message, "reasoning", delta.reasoning)
+        if delta.reasoning_content is not None:
+            self._texts.add(self._message, "reasoning_content", delta.reasoning_content)
+        return True
 
     def take(self, choice: Json) -> None:
         self._texts.add(self.fields, "text", choice.get("text"))
@@ -92,11 +125,15 @@ class _Choice:
 
     def _take_call(self, position: int, delta: Json) -> None:
         index = as_index(delta.get("index"), position)
-        call = self._call_at.get(index)
-        # Some servers give every call index 0.
+        call_id = as_name(delta.get("id"))
+        # Some servers give every call index 0, so that only their ids tell them apart.
+        call = self._call_named.get((index, call_id)) or self._call_at.get(index)
         if call is None or _starts_another(call, delta):
-            call = self._call_at[index] = {"id": "", "type": "function"}
+            call = {"id": "", "type": "function"}
             self._calls.append(call)
+        self._call_at[index] = call
+        if call_id:
+            self._call_named[index, call_id] = call
         for key, value in delta.items():
             if type(value) is dict:
                 self._merge(child_object(call, key), value)
@@ -137,28 +174,19 @@ class ChatStream(EventDecoder):
         self._choices: dict[int, _Choice] = {}
         self._unfinished: set[int] = set()
         self._done = False
-        # The choice that the last chunk added text to, and that chunk's model.
-        self._plain: tuple[int, str | None, list[Any]] | None = None
 
     def _take_payloads(self, payloads: list[bytes]) -> None:
-        index, model, content = self._plain or (None, None, [])
         for payload in payloads:
             try:
                 chunk = _decode_plain(payload)
             except DECODE_ERRORS:
                 self._take_payload(payload)
-                index = None
                 continue
-            (choice,) = chunk.choices
-            if choice.index == index and chunk.model == model:
-                content.append(choice.delta.content)
-                continue
-            self._take_payload(payload)
-            index = None
-            if self.has_output and choice.index in self._choices:
-                index, model = choice.index, chunk.model
-                content = self._choices[index].content
-        self._plain = None if index is None else (index, model, content)
+            (update,) = chunk.choices
+            choice = self._choices.get(update.index)
+            is_routine = self.has_output and (chunk.model == self.served_model or not chunk.model)
+            if not (is_routine and choice and choice.take_plain(update.delta)):
+                self._take_payload(payload)
 
     def _take_payload(self, payload: bytes) -> None:
         if len(payload) < 16 and payload.strip() == b"[DONE]":

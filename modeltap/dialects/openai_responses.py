@@ -23,7 +23,7 @@ from modeltap.dialects.parts import (
     result_value,
     tool_call,
 )
-from modeltap.dialects.shapes import as_name, as_object, as_text, objects, without
+from modeltap.dialects.shapes import as_name, as_object, as_text, first_object, objects, without
 from modeltap.dialects.sse import SseFraming, encode_event, is_sse
 from modeltap.messages import Message, Other, Part, Reasoning, ToolCall, ToolResult
 
@@ -60,6 +60,8 @@ class OpenAiResponses(OpenAiDialect):
     history_field = "input"
     system_field = "instructions"
     tools_field = "tools"
+    # A stored prompt and its variables can stand in for the input.
+    field_aliases: Mapping[str, tuple[str, ...]] = {"input": ("prompt",)}
 
     def read_message(self, item: Any) -> Message:
         if type(item) is not dict:
@@ -92,15 +94,17 @@ class OpenAiResponses(OpenAiDialect):
         return failed + encode_event({"type": "error"} | error, "error")
 
     def stored_reply(self, body: Json) -> Json:
-        stored = without(body, "instructions", "tools")
-        if body.get("top_logprobs") and "output" in body:
+        # The echo repeats the request, unless a stored prompt supplied it.
+        stored = dict(body) if body.get("prompt") else without(body, "instructions", "tools")
+        if "output" in body:
             stored["output"] = [_without_logprobs(item) for item in objects(body["output"])]
         return stored
 
 
 def _without_logprobs(item: Json) -> Json:
-    content = [without(block, "logprobs") for block in objects(item.get("content"))]
-    return item | {"content": content} if content else item
+    if not first_object(item.get("content")).get("logprobs"):
+        return item
+    return item | {"content": [without(block, "logprobs") for block in objects(item["content"])]}
 
 
 def _read_output(items: list[Json]) -> list[Part]:

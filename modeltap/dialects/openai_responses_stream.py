@@ -65,6 +65,8 @@ class ResponsesStream(EventDecoder):
                 return
             item_type, blocks, block_type, field = _DELTAS[delta.type]
             target = self._items.setdefault(delta.output_index, {"type": item_type})
+            if item_type == "message":
+                target.setdefault("role", "assistant")
             if blocks:
                 block = {"type": block_type}
                 extend_list(target, blocks, [block])

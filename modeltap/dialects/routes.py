@@ -34,10 +34,9 @@ _GOOGLE_METHODS: dict[str, Dialect] = {
     "embedContent": GEMINI_EMBEDDINGS,
     "batchEmbedContents": GEMINI_EMBEDDINGS,
 }
-_BEDROCK = re.compile(r"/model/(.+)/(converse|converse-stream|invoke|invoke-with-response-stream)$")
+_BEDROCK_ACTIONS = ("converse", "converse-stream", "invoke", "invoke-with-response-stream")
 _GOOGLE = re.compile(r"/(models|tunedModels|endpoints)/([^/]+):(\w+)$")
 _DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
-_MAX_PATH_LENGTH = 4096
 
 
 def dialect_named(name: str) -> Dialect:
@@ -47,11 +46,12 @@ def dialect_named(name: str) -> Dialect:
 
 def find_route(method: str, path: str) -> Route | None:
     """The route of an upstream's whole path, without its query; None unless it is inference."""
-    if method != "POST" or len(path) > _MAX_PATH_LENGTH:
+    if method != "POST":
         return None
     path = "/" + unquote(path).strip("/")
-    if match := _BEDROCK.search(path):
-        return _bedrock_route(*match.groups())
+    resource, _, action = path.rpartition("/")
+    if action in _BEDROCK_ACTIONS and (model := resource.partition("/model/")[2]):
+        return _bedrock_route(model, action)
     if match := _GOOGLE.search(path):
         return _google_route(path, *match.groups())
     if path.endswith("/v1internal:generateContent"):
