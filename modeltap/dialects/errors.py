@@ -2,6 +2,7 @@
 
 import html
 import re
+import string
 from typing import Any
 
 import msgspec
@@ -12,6 +13,7 @@ from modeltap.dialects.shapes import as_name, as_object, first_object
 
 MAX_MESSAGE_LENGTH = 2000
 _MAX_PAGE_BYTES = 16_384
+_KEY_CHARACTERS = string.ascii_letters + string.digits + "-_.+/="
 _TYPE_FIELDS = ("type", "status", "code", "__type")
 _MESSAGE_FIELDS = ("message", "Message", "detail", "msg", "error_description", "title")
 # The type is kept even where an app keeps no text, so it must not be a sentence.
@@ -91,5 +93,5 @@ def _page_text(body: bytes) -> str | None:
 def _shorten(message: str) -> str | None:
     if len(message) <= MAX_MESSAGE_LENGTH:
         return message or None
-    # Cut between words: masking would not recognise half a key.
-    return message[: MAX_MESSAGE_LENGTH - 1].rpartition(" ")[0] + "…"
+    # Cut before a word: masking would not recognise half a key.
+    return message[: MAX_MESSAGE_LENGTH - 1].rstrip(_KEY_CHARACTERS) + "…"

@@ -180,3 +180,8 @@ def test_read_error(body, kind, message):
 def test_an_error_message_is_bounded(filler):
     _, message = read_error(filler * 1_000_000)
     assert 0 < len(message) <= MAX_MESSAGE_LENGTH
+
+
+def test_a_long_message_is_never_cut_inside_a_key():
+    start = "错" * (MAX_MESSAGE_LENGTH - 10)
+    assert read_error(f"{start}sk-{'a' * 40}".encode()) == (None, start + "…")
