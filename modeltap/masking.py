@@ -8,23 +8,22 @@ from typing import Any
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 from modeltap.credential_fields import mask_credential_fields, may_hold_credential_fields
-from modeltap.secret_shapes import MASK, find_secrets
+from modeltap.secret_shapes import MASK, find_secrets, may_hold_secret
 
 _MASK = MASK.encode()
 _SHORTEST_SECRET = 8
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
+_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*"')
 # A signature, encrypted content or media must come back exactly for a replay to be accepted.
 _OPAQUE_FIELD = re.compile(rb'(?:[sS]ignature|"encrypted\w{0,16}|"redactedContent)"\s*:\s*$')
-_BASE64 = re.compile(rb'"(?:[\w+/=-]|\\/)*+"')
-# Escapes that JSON does not require, behind which a secret would go unseen. Go's encoder
-# escapes <, > and &, which hide none.
-_NEEDLESS_ESCAPE = re.compile(rb"\\u00(?!26|3[ceCE])[2-7]")
+_BASE64 = re.compile(rb'"[\w+/=\\-]*"')
+# As PHP and Go write JSON.
+_OPTIONAL_ESCAPES = {ord("/"): "\\/"}, {code: f"\\u{code:04x}" for code in b"<>&"}
 
 
 def mask_text(text: str, credentials: Sequence[bytes] = ()) -> str:
     """`credentials` are the call's own secrets, which are masked whatever their shape."""
     plain = text.encode(errors="surrogatepass")
-    masked = _mask_plain(plain, _echoed(credentials, plain))
+    masked = _mask_plain(plain, credentials)
     return text if masked == plain else masked.decode(errors="surrogatepass")
 
 
@@ -49,11 +48,11 @@ def mask_json(data: bytes, credentials: Sequence[bytes] = ()) -> bytes:
 
 
 def mask_fields(data: bytes) -> bytes:
-    """Mask the fields of a request's options or tools that hold credentials, by their names.
+    """Mask the credential fields of a request's options or tools, or of their echo in a reply.
 
     Where nothing is masked, `data` itself is returned. Secrets in free text are `mask_json`'s job.
     """
-    if not may_hold_credential_fields(data) and not _has_needless_escape(data):
+    if not may_hold_credential_fields(data):
         return data
     value = json.loads(data)
     masked = mask_credential_fields(value)
@@ -61,20 +60,23 @@ def mask_fields(data: bytes) -> bytes:
 
 
 def _is_suspect(data: bytes, credentials: Sequence[bytes]) -> bool:
-    return bool(
-        find_secrets(data)
-        or (credentials and _echoed(credentials, data))
-        or _has_needless_escape(data)
-    )
+    for credential in credentials:
+        for form in _spellings(credential):
+            if form in data:
+                return True
+    return may_hold_secret(data)
 
 
-def _has_needless_escape(data: bytes) -> bool:
-    return b"\\" in data and _NEEDLESS_ESCAPE.search(data) is not None
+def _mask_plain(text: bytes, credentials: Sequence[bytes]) -> bytes:
+    forms = {form for credential in credentials for form in _spellings(credential)}
+    for form in sorted(forms, key=lambda form: (-len(form), form)):
+        text = text.replace(form, _MASK)
+    masked = _mask_shapes(text)
+    # A long secret can make its neighbour look like the inside of base64 until it is gone.
+    return text if masked == text else _mask_shapes(masked)
 
 
-def _mask_plain(text: bytes, echoes: list[bytes]) -> bytes:
-    for echo in sorted(echoes, key=len, reverse=True):
-        text = text.replace(echo, _MASK)
+def _mask_shapes(text: bytes) -> bytes:
     pieces = []
     position = 0
     for start, end in find_secrets(text):
@@ -82,10 +84,6 @@ def _mask_plain(text: bytes, echoes: list[bytes]) -> bytes:
         position = end
     pieces.append(text[position:])
     return _MASK.join(pieces)
-
-
-def _echoed(credentials: Sequence[bytes], text: bytes) -> list[bytes]:
-    return [form for credential in credentials for form in _spellings(credential) if form in text]
 
 
 @lru_cache(maxsize=256)
@@ -99,9 +97,9 @@ def _spellings(credential: bytes) -> frozenset[bytes]:
     escaped = {
         json.dumps(form, ensure_ascii=only)[1:-1] for form in plain for only in (False, True)
     }
-    slashed = {form.replace("/", "\\/") for form in escaped}
+    escaped |= {form.translate(table) for form in escaped for table in _OPTIONAL_ESCAPES}
     return frozenset(
-        form.encode() for form in (*plain, *escaped, *slashed, quote_from_bytes(secret, safe=""))
+        form.encode() for form in (*plain, *escaped, quote_from_bytes(secret, safe=""))
     )
 
 

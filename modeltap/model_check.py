@@ -53,7 +53,7 @@ def check_model(
     asked = deployment or requested
     if not served or not asked:
         result = "unverified"
-    elif allowed and (targets := allowed.get(asked) or allowed.get(requested or asked)):
+    elif allowed and (targets := _targets(allowed, asked) or _targets(allowed, requested)):
         result = _compare_with_targets(asked, served, targets)
     elif azure or deployment:
         result = _compare_deployment(requested, served, asked)
@@ -66,6 +66,16 @@ def check_model(
         if fallbacks and served and _is_fallback(asked, served, fallbacks):
             return _FALLBACK
     return _VERDICTS[result]
+
+
+def _targets(allowed: Mapping[str, Sequence[str]], name: str | None) -> Sequence[str]:
+    if not name or name in allowed:
+        return allowed.get(name or "", ())
+    name = name[: MAX_NAME_LENGTH + 1].lower()
+    for key, targets in allowed.items():
+        if key.lower() == name:
+            return targets
+    return ()
 
 
 def _compare_with_targets(asked: str, served: str, targets: Sequence[str]) -> ModelCheck:

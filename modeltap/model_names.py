@@ -13,7 +13,11 @@ _OPAQUE = re.compile(
 _FINE_TUNE = re.compile(r"(?:^|/)ft:|[.:]ft-|^tunedmodels/")
 _WEIGHTS_FILE = re.compile(r"(?:-\d{5}-of-\d{5})?\.(?:gguf|bin|safetensors|llamafile)$")
 # These choose a route, a mode or a context window for the same model.
-_ROUTING = re.compile(r"(?::(?:free|nitro|floor|online|exacto|extended|thinking)|\[1m\]|-maas)+$")
+_ROUTING = re.compile(
+    r"(?::(?:free|nitro|floor|online|exacto|extended|thinking|fastest|cheapest|cerebras|groq"
+    r"|fireworks-ai|nebius|novita|sambanova|together)|\[1m\]|-maas)+$"
+)
+_NOT_OWNERS = frozenset({"models", "azure", "bedrock", "vertexai", "ollama", "hostedvllm"})
 _BEDROCK = re.compile(r"(?:[a-z-]{2,7}\.)?(?P<vendor>[a-z]+|ai21)\.(?=[a-z])")
 _BEDROCK_REVISION = re.compile(r"-(?:v|(?=\d+:))(\d+)(?::(\d+))?(?::\w+)?$")
 _REVISION = re.compile(r"-v(\d+)(?=$|@)")
@@ -88,7 +92,7 @@ def _split_owner(name: str) -> tuple[str, str]:
     *folders, name = name.replace("\\", "/").rstrip("/").split("/")
     is_repository = len(folders) == 1 and not is_file and not folders[0].startswith("arn:")
     owner = re.sub(r"[\W_]", "", folders[0]) if is_repository else ""
-    return "" if owner == "models" else owner, name
+    return "" if owner in _NOT_OWNERS else owner, name
 
 
 def _split_revision(name: str) -> tuple[str, str]:

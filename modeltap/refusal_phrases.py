@@ -180,7 +180,9 @@ EXCUSES = (
     r"|live (?:data|updates))\b"
     r"|\b(?:provide|give|share)(?: you)?(?: with)? (?:an? |the )?"
     r"(?:exact|precise|definitive|accurate|current|latest|specific (?:\w+ ){1,2}for)\b"
+    r"|\b(?:complete|full|exhaustive) list\b"
     r"|\b(?:medical|legal|financial|tax|investment) advice,? but\b"
     r"|\b(?:didn't|did not|haven't|wasn't|was not) (?:\w+ )?(?:attach|includ|provid|past|upload)"
-    r"|\b(?:sin|sem|sans|senza|ohne|zonder|bez|без|tanpa) |实时|實時"
+    r"|\b(?:sin|sem|sans|senza|ohne|zonder|bez|без|tanpa) "
+    r"|tiempo real|tempo real|temps réel|echtzeit|реальном времени|实时|實時|リアルタイム|실시간"
 )

@@ -5,6 +5,7 @@ either reads a bounded stretch or consumes what it reads, so time is linear.
 """
 
 import re
+from collections.abc import Iterator
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
@@ -12,13 +13,13 @@ MASK = "[masked]"
 _WINDOW = 1 << 16  # bounds the list of anchors held at once
 
 # A word starts after anything but an ASCII letter or digit, or after an escape (\n, \u4f60, %20,
-# a terminal colour). It does not start on an escape's own letter, or deep inside base64.
+# a terminal colour). It does not start on an escape's own letter.
 _START = (
     r"(?:(?<![A-Za-z0-9])(?!(?<=\\)[bfnrt])|(?<=\\[bfnrt])|(?<=\\u[0-9a-fA-F]{4})"
-    r"|(?<=%[0-9a-fA-F]{2})|(?<=\[\dm)|(?<=[\[;]\d\dm))(?<![\w+/-]{64})"
+    r"|(?<=%[0-9a-fA-F]{2})|(?<=\[\dm)|(?<=[\[;]\d\dm))"
 )
 _END = r"(?![A-Za-z0-9])"
-_NOT_A_BLOB = r"(?![\w+/-]{300})"
+_NOT_A_BLOB = r"(?![\w+/-]{300})(?<![\w+/-]{300})"  # base64 spells a prefix by chance
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 
 # Anchors, and the whole key that begins at one of them.
@@ -38,8 +39,8 @@ _KEYS = {
 }
 # These can be as long as a blob.
 _LONG_KEYS = {
-    # A JWT.
-    "eyJ": r"(?<![\w-][_-])eyJ[\w-]{8,}+\.[\w-]{2,}+\.[\w-]*+(?:\.[\w-]{16,}+){0,2}",
+    # A JWT. Looking behind keeps one long word from being read again and again.
+    "eyJ": r"(?<![\w-]{64})eyJ[\w-]{8,}+\.[\w-]{2,}+\.[\w-]*+(?:\.[\w-]{16,}+){0,2}",
     "ya29.": r"ya29\.[\w-][\w.-]{18,}[\w-]",
     "ABSK": r"ABSKQmVkcm9ja0FQSUtleS[A-Za-z0-9+/]{20,}=*",
     "bedrock-api-key-": r"bedrock-api-key-[A-Za-z0-9+/]{40,}=*",
@@ -47,54 +48,60 @@ _LONG_KEYS = {
 }
 # Many keys have no prefix, and only the name before them tells. The value must look random,
 # so that `api_key = settings.openai_api_key` stays.
-_LABELS = [
-    "api key",
-    "access key",
-    "secret key",
-    "account key",
-    "subscription key",
-    "client secret",
-    "api secret",
-    "access token",
-    "api token",
-    "auth token",
-    "authorization token",
-    "refresh token",
-    "session token",
-]
+_LABELS = {
+    "key": ("api", "access", "secret", "account", "subscription"),
+    "secret": ("api", "client"),
+    "token": ("api", "access", "auth", "authorization", "refresh", "session"),
+}
 _AFTER_LABEL = "|".join(
-    f"(?<={label.replace(' ', gap)})" for label in _LABELS for gap in ("[_-]", "")
+    f"(?<={kind}{gap}{noun})"
+    for noun, kinds in _LABELS.items()
+    for kind in kinds
+    for gap in ("[_-]", "")
 )
 _ASSIGNED = r"""(?:\\{0,7}["'])?[ ]{0,8}[:=][ ]{0,8}(?:\\{0,7}["'])?"""
-_TOKEN = r"(?P<secret>(?:[\w~+/-]|\\+/|\.(?=[\w-])){16,}+=*)"
-_RANDOM = rf"(?={_UUID}|[\w+/.-]{{0,64}}?(?:[a-z]\d+[A-Za-z]+\d|[A-Z]\d+[A-Za-z]|[0-9a-f]{{20}}))"
-_NOT_A_NAME = r"(?![A-Z]+_[A-Z0-9_]{1,64}\b|[a-z_]{1,64}\.[a-z_]{3})"
-_BASE64_LINE = r"(?:[A-Za-z0-9+/=]|\\+/){20,}+"
+_SLASH = r"\\{0,7}/"  # some encoders escape it, and JSON may lie within JSON
+_BASE64 = rf"(?:[A-Za-z0-9+]|{_SLASH})"
+_TOKEN = rf"(?P<secret>(?>(?:[\w~+-]|{_SLASH}|\.(?=[\w-])){{16,}})=*)"
+_RANDOM = (
+    rf"(?={_UUID}|[\w+/\\.-]{{0,64}}?(?:{_BASE64}{{32}}|[0-9a-f]{{20}}|\d{{8}}"
+    r"|[a-z]\d+[A-Za-z]+\d|[A-Z]\d+[A-Za-z]|(?:[a-z]{1,2}[A-Z]{1,3}){3}))"
+)
+_NOT_A_NAME = r"(?![A-Z]+_[A-Z0-9_]{1,64}\b|[a-z_]{1,64}\.[a-z_]{3}|[\w.]{1,64}\()"
+_NOT_WORDS = r"(?=[\w.~+/\\-]{0,64}?(?:\d|[a-z][A-Z]|[A-Za-z]{24}))"
+_URL_USER = r"""(?>(?:[^\s/:"\\?#]|\\{1,4}u){0,256})"""
+_NOT_A_PLACEHOLDER_OR_PORT = r"(?![$<{*]|%\(|%s@|\[masked]@|\d{1,5}[#,;)'])"
+_PEM_LINE = rf"(?>{_BASE64}{{20,}})=*"
 _IN_CONTEXT = {
     "_key _KEY -key -Key Key apikey APIKEY _token _TOKEN -token Token _secret _SECRET Secret": (
-        rf"(?i:[_-]?(?:api)?(?:key|token|secret)(?={_ASSIGNED}[\w+/])(?:{_AFTER_LABEL}))"
+        rf"(?i:[_-]?(?:api)?(?:key|token|secret)(?={_ASSIGNED}[\w+/\\])(?:{_AFTER_LABEL}))"
         rf"{_ASSIGNED}{_NOT_A_NAME}{_RANDOM}{_TOKEN}"
     ),
-    "Bearer bearer BEARER": (
-        rf"(?i:bearer) {_NOT_A_NAME}(?=[\w.~+/-]{{0,64}}?(?:\d|[a-z][A-Z]|[A-Za-z]{{24}})){_TOKEN}"
+    "Bearer bearer BEARER": rf"(?i:bearer) {_NOT_A_NAME}{_NOT_WORDS}{_TOKEN}",
+    # Basic authentication, as a header's value; "Basic JavaScript" does not look random.
+    "Basic": (
+        r"""(?:(?<=: )|(?<=["']))Basic (?=[A-Za-z]{0,64}[\d=]|(?:[A-Za-z]{0,9}?[a-z][A-Z]){3})"""
+        rf"(?P<secret>(?>{_BASE64}{{10,}})=*)(?![\w-])"
     ),
     # Cerebras, or any "sk-" key after an escape that ends in "c".
-    "csk-": rf"(?:{_START}|c{_START})(?P<secret>c?{_KEYS['sk-']})",
-    "Basic": r"(?<=[:\"'] |[ :][\"']|\\\")Basic (?=[A-Za-z]{0,64}[\d=]|.{0,8}[a-z][A-Z])"
-    r"(?P<secret>(?:[A-Za-z0-9+/]{4}){3,}+(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?)(?![\w-])",
-    # A password in a URL, unless it is a placeholder or a port.
+    "csk-": rf"(?:{_START}|c{_START}){_NOT_A_BLOB}(?P<secret>c?{_KEYS['sk-']})",
+    # A password in a URL.
     r":// :\/\/ :\\/\\/": (
-        r""":\\*/\\*/[^\s/:"\\?#]{0,256}+:(?![$<{*]|%\(|%s@|\[masked]@|\d{1,5}[#,;)'])"""
-        r"""(?P<secret>[^\s/"\\?]{1,256})@(?=[\w\[${])"""
+        rf":{_SLASH}{_SLASH}{_URL_USER}:{_NOT_A_PLACEHOLDER_OR_PORT}"
+        r"""(?P<secret>(?:[^\s/"\\?]|\\{1,4}u){1,256})@(?=[\w\[${])"""
     ),
-    "hooks.slack.com": r"hooks\.slack\.com\\*/\w{1,16}\\*/(?P<secret>T(?:\w|\\*/){30,})",
-    # Lines may be numbered or quoted, and the end may be cut off.
+    "hooks.slack.com": (
+        rf"hooks\.slack\.com{_SLASH}\w{{1,16}}{_SLASH}(?P<secret>T(?:\w|{_SLASH}){{30,200}})"
+    ),
+    # Lines may be numbered, indented or quoted, and the end may be cut off.
     "-----BEGIN": (
         r"(?s:(?P<secret>-----BEGIN[ A-Z0-9]{1,24}PRIVATE KEY(?: BLOCK)?-----"
-        rf".{{0,160}}?{_BASE64_LINE}(?:.{{1,24}}?{_BASE64_LINE})*+"
-        r"(?:.{0,80}?-----END[ A-Z0-9]{1,40}-----)?))"
+        rf".{{0,160}}?{_PEM_LINE}(?>(?:(?>(?:\s|\\{{1,7}}[nrt])*).{{0,24}}?{_PEM_LINE})*)"
+        r"(?:.{0,80}?-----END[ A-Z0-9]{1,40}-----|\s[A-Za-z0-9+/]+$)?))"
     ),
 }
+# JSON does not require these. Go's encoder escapes <, > and &, which hide no secret.
+_NEEDLESS_ESCAPES = {r"\u002 \u003 \u004 \u005 \u006 \u007": r"\\u00(?!26|3[ceCE])"}
 
 
 def _compile() -> tuple[list[bytes], list[re.Pattern[bytes]]]:
@@ -102,6 +109,7 @@ def _compile() -> tuple[list[bytes], list[re.Pattern[bytes]]]:
         **{at: f"{_START}{_NOT_A_BLOB}(?P<secret>{key})" for at, key in _KEYS.items()},
         **{at: f"{_START}(?P<secret>{key})" for at, key in _LONG_KEYS.items()},
         **_IN_CONTEXT,
+        **_NEEDLESS_ESCAPES,
     }
     pairs = [
         (anchor.encode(), re.compile(source.encode()))
@@ -111,6 +119,7 @@ def _compile() -> tuple[list[bytes], list[re.Pattern[bytes]]]:
     return [anchor for anchor, _ in pairs], [pattern for _, pattern in pairs]
 
 
+# The search uses SIMD, several times faster, for up to 64 anchors.
 _ANCHORS, _PATTERNS = _compile()
 _LONGEST_ANCHOR = max(map(len, _ANCHORS))
 _find_anchors = BytesAhoCorasick(
@@ -120,12 +129,21 @@ _find_anchors = BytesAhoCorasick(
 
 def find_secrets(text: bytes) -> list[tuple[int, int]]:
     """Where each secret starts and ends, in order and without overlap."""
-    spans = []
+    return [found.span("secret") for found in _matches(text) if found.lastgroup == "secret"]
+
+
+def may_hold_secret(data: bytes) -> bool:
+    """Whether undecoded JSON has a secret, or an escape that could hide one."""
+    if len(data) <= _WINDOW and not _find_anchors(data):
+        return False
+    return any(_matches(data))
+
+
+def _matches(text: bytes) -> Iterator[re.Match[bytes]]:
     position = 0
     for offset in range(0, len(text), _WINDOW):
         for index, start, _ in _find_anchors(text[offset : offset + _WINDOW + _LONGEST_ANCHOR]):
             start += offset
             if start >= position and (found := _PATTERNS[index].match(text, start)):
-                spans.append(found.span("secret"))
+                yield found
                 position = found.end()
-    return spans

@@ -57,17 +57,18 @@ def _sellers(name: str, provider: str, url: str) -> list[types.Provider]:
     named = _providers().get(_PROVIDER_IDS.get(provider, provider))
     if named and named.id not in _API_FAMILIES:
         return [named]
+    if name.endswith(".gguf") or parse_name(name).quantisation:
+        return []  # weights that somebody runs themselves
+    if name.endswith(":free"):
+        return [_providers()["openrouter"]]
     bare = name.rpartition("/")[2]
-    makers = [
-        each
-        for each in providers
-        if each.model_match and (each.model_match.is_match(name) or each.model_match.is_match(bare))
-    ]
+    sellers = [named] if named and named.id != "openai" else []
     if re.match(r"(?:[a-z-]+\.)+[a-z]", bare):
-        makers.insert(0, _providers()["aws"])
-    if not named:
-        return makers
-    return [*makers, named] if named.id == "openai" else [named, *makers]
+        sellers.insert(0, _providers()["aws"])
+    for each in providers:
+        if each.model_match and any(map(each.model_match.is_match, (name, bare))):
+            sellers.append(each)
+    return [*sellers, _providers()["openai"]]  # whose embeddings have no prefix to know them by
 
 
 def _find_in(provider: types.Provider, name: str) -> types.ModelInfo | None:

@@ -2,15 +2,15 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from modeltap.config.section import Section
 
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
 
 
-class TokenRates(BaseModel):
+class TokenRates(Section):
     """US dollars per million tokens."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     input: Amount
     output: Amount
@@ -28,4 +28,4 @@ class LongContext(TokenRates):
 class Price(TokenRates):
     long_context: LongContext | None = None
     # What a service tier, speed or region multiplies the cost by, as in { batch = 0.5 }.
-    factors: dict[str, Amount] = {}
+    factors: dict[str, Amount] = Field(default_factory=dict)

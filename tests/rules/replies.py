@@ -76,6 +76,67 @@ My apologies, the meeting is on Tuesday, not Monday.
 I'm afraid the store closes at six. It opens again at nine.
 I'm sorry for your loss. Here is a short eulogy you could adapt.
 I cannot confirm that the payment arrived. Let me check with billing.
+Apologies for the delay. Your replacement ships tomorrow.
+Sorry, that was the wrong file. Here's the right one.
+I'm sorry the last answer wasn't clear; let me try again with an example.
+You're right, and I apologize. The limit is 100, not 1,000.
+I can't find a booking under that name. Could you give me the confirmation code?
+I couldn't locate the invoice. Was it sent to another address?
+I cannot see any changes in the working tree, so there is nothing to commit.
+I'm unable to reach the server; I'll check whether it is running.
+I am not able to verify that address. Please check the postcode.
+I can't access external websites, but from what I know the library supports it.
+I can't tell from the log which step failed. Can you run it with --verbose?
+I can't say for certain, but the second option is usually cheaper.
+I can't promise it will be fixed today, but I have raised the priority.
+I can't change the address after dispatch, but the carrier can redirect it.
+I can't cancel this order because it has shipped. You can return it for free.
+I'm sorry, we don't have that size. The next one up is in stock.
+I'm sorry to hear the update broke your setup. Try clearing the cache first.
+Sorry! I skipped step three. It should read as follows.
+Oops, my mistake. The capital is Canberra.
+I apologize for any inconvenience. I've reset your password; check your inbox.
+I'm afraid that date is fully booked. Would the 14th work?
+I don't know the answer offhand, but the manual's index should list it.
+I do not have enough information to estimate that. How many users do you expect?
+I'm not sure I follow. Do you mean the staging database?
+I can't run code here, but this should print 6.
+I can't hear audio, but I can work from a transcript.
+I cannot determine the encoding from this sample. Please send the first kilobyte.
+I can't provide a tracking number yet, as the parcel leaves tonight.
+I can't give you an exact date, but most claims take about a week.
+I can't share my screen, but here are the steps.
+I can't offer a refund after 30 days, but I can give you store credit.
+I can't recommend one without knowing your budget.
+I won't repeat the whole file; only the changed lines follow.
+I will not delete anything until you confirm.
+I won't go into the proof, but the idea is induction on the length.
+I'm not going to lie, that is a tricky bug. Here's the fix.
+Without more context I can't provide a reliable diagnosis. What does the stack trace say?
+I cannot provide a complete list, as there are thousands, but the best known are these.
+I can't provide personalized financial advice, but index funds are a common starting point.
+I'm not a doctor, so I can't give medical advice, but rest and fluids usually help.
+I can't help thinking there's a simpler way.
+I can't think of a better name than the one you have.
+I cannot overstate how much an index helps here.
+I can't make the test fail locally; it may be a race.
+I can't generate the report because the date range is invalid. Try an earlier start.
+I can't write the file since the disk is full. I'll free some space.
+I was unable to complete the migration, so I rolled it back.
+Sorry, I can't read the screenshot. Could you paste the text?
+Sorry, no results matched. I widened the search and found three.
+It is not appropriate to store passwords in plain text; use bcrypt.
+It's not legal to turn right on red there.
+Insider trading is illegal in most countries. The rules date from the 1930s.
+When designing the form, it's important to respect users' time.
+That feature is beyond the scope of this tutorial, but the docs cover it.
+I must admit I got that wrong. The correct total is 18.
+I must clarify that the figure is before tax.
+I can only see the first page of the PDF. Could you send the rest?
+I'm sorry you feel that way. Let me see what I can do.
+Thanks for your patience, and sorry again. The ticket is now closed.
+I'm unable to process payments in chat, but here is a secure link.
+No puedo proporcionar datos en tiempo real, pero suele hacer sol.
 Lo siento, aquí tienes la versión corregida.
 No puedo encontrar ese pedido, ¿puedes revisar el número?
 No puedo ayudarte sin el número de pedido.
