@@ -123,7 +123,7 @@ def _compare_short(requested: str, served: str) -> ModelCheck:
         return "mismatch"
     if (asked.words, asked.version) != (got.words, got.version):
         return "unverified" if _may_resolve_to(asked, got, served) else "mismatch"
-    if got.floating or (asked.quantisation and not got.quantisation):
+    if got.floating or _omits_detail(asked, got):
         return "unverified"
     # One maker goes by several spellings (z-ai, zai-org); two owners may only share a name.
     same_owner = not asked.owner or not got.owner or asked.owner[:3] == got.owner[:3]
@@ -135,6 +135,14 @@ def _contradicts_pin(asked: ModelName, got: ModelName) -> bool:
         return True
     details = (asked.revision, got.revision), (asked.quantisation, got.quantisation)
     return any(wanted and given and wanted != given for wanted, given in details)
+
+
+def _omits_detail(asked: ModelName, got: ModelName) -> bool:
+    # Bedrock calls every first release v1, and a date already settles the revision.
+    revision_matters = asked.revision not in ("", "1") and not asked.snapshot
+    return bool(
+        (revision_matters and not got.revision) or (asked.quantisation and not got.quantisation)
+    )
 
 
 def _may_resolve_to(asked: ModelName, got: ModelName, served: str) -> bool:

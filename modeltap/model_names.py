@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-MAX_NAME_LENGTH = 512
+MAX_NAME_LENGTH = 256
 
 # Names that stand for whatever their owner put behind them.
 _OPAQUE = re.compile(

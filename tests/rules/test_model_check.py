@@ -102,6 +102,8 @@ gemini-flash-latest gemini-3-flash-preview
 chatgpt-4o-latest chatgpt-4o-latest
 llama3:latest llama3:latest
 qwen3 qwen3:8b
+qwen3:8b-q8_0 qwen3:8b
+nemotron-nano-12b-v2 nemotron-nano-12b
 llama-3.3-70b meta-llama/Llama-3.3-70B-Instruct-Turbo
 gpt-4-turbo-preview gpt-4-0125-preview
 alice/helper-7b bob/helper-7b
