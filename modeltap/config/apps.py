@@ -1,0 +1,22 @@
+"""Settings of one application: `[apps.NAME]`, on top of `[defaults]`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, PositiveFloat
+
+from modeltap.config.drift import DriftConfig
+from modeltap.config.section import ANY_CASE, Section
+from modeltap.config.tools import ToolConfig
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+class AppConfig(Section):
+    on_mismatch: Annotated[Literal["flag", "reject"], ANY_CASE] = "flag"
+    models: dict[str, Annotated[tuple[str, ...], BeforeValidator(_listed)]] = {}
+    content: Annotated[Literal["full", "none"], ANY_CASE] = "full"
+    tools: dict[str, ToolConfig] = {}
+    task_timeout_seconds: PositiveFloat = 1800  # an unfinished task is then abandoned
+    drift: DriftConfig = DriftConfig()

@@ -1,0 +1,94 @@
+"""Reads modeltap.toml, and explains a mistake in it in one sentence."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from modeltap.config.settings import Config, merged
+from modeltap.errors import ModeltapError
+
+DEFAULT_FILE = Path("modeltap.toml")
+_VARIABLES = {
+    "MODELTAP_PUBLIC_URL": ("public_url",),
+    "MODELTAP_TOKEN": ("token",),
+    "MODELTAP_STORE_URL": ("store", "url"),
+}
+
+
+def find_config(path: Path | None = None) -> Path | None:
+    """The file given, else the one that MODELTAP_CONFIG names, else ./modeltap.toml if any."""
+    if path:
+        return path
+    if named := os.environ.get("MODELTAP_CONFIG"):
+        return Path(named)
+    return DEFAULT_FILE if DEFAULT_FILE.exists() else None
+
+
+def load_config(path: Path | None = None, upstreams: Mapping[str, str] | None = None) -> Config:
+    """The file's settings, overridden by the environment and then by `upstreams` (name to URL)."""
+    path = find_config(path)
+    data = _read(path) if path else {}
+    _validate(data, f"{path}: ")
+    for variable, keys in _VARIABLES.items():
+        if value := os.environ.get(variable):
+            data = merged(data, _nested(keys, value))
+            _validate(data, f"{variable}: ")
+    for name, url in (upstreams or {}).items():
+        data = merged(data, _nested(("upstreams", name, "url"), url))
+    return _validate(data, "--upstream: ")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ModeltapError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise ModeltapError(f"{path} is not UTF-8 text: save it as UTF-8.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ModeltapError(f"{path} is not valid TOML: {error}.") from error
+
+
+def _nested(keys: Sequence[str], value: Any) -> Any:
+    return {keys[0]: _nested(keys[1:], value)} if keys else value
+
+
+def _validate(data: dict[str, Any], origin: str) -> Config:
+    try:
+        return Config.model_validate(data)
+    except ValidationError as error:
+        # A mistyped key also makes the real one missing; the typo is the cause.
+        fault = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+        location = [part for part in fault["loc"] if part != "[key]"]
+        key = ".".join(map(str, location))
+        if fault["type"] == "extra_forbidden":
+            problem = f"unknown key {key}; {_nearest_key(location)}"
+        elif fault["type"] == "missing":
+            problem = f"{key} is missing."
+        else:
+            reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
+            problem = f"{key or 'the file'}: {reason[0].lower()}{reason[1:]}."
+        raise ModeltapError(origin + problem) from None
+
+
+def _nearest_key(location: Sequence[str | int]) -> str:
+    tables: list[type[BaseModel]] = [Config]
+    for part in location[:-1]:
+        # A part that is no field names an entry, such as an app, and leaves the table's type.
+        fields = [table.model_fields[part] for table in tables if part in table.model_fields]
+        tables = [found for field in fields for found in _tables_in(field.annotation)] or tables
+    typed = str(location[-1]).lower().replace("-", "_")
+    valid = sorted({name for table in tables for name in table.model_fields})
+    nearest = difflib.get_close_matches(typed, valid, n=1, cutoff=0)
+    return f"the nearest valid key is {nearest[0]}."
+
+
+def _tables_in(annotation: Any) -> list[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [table for argument in get_args(annotation) for table in _tables_in(argument)]

@@ -1,0 +1,52 @@
+"""modeltap.toml as a whole."""
+
+from typing import Any
+
+from pydantic import Field, field_validator, model_validator
+
+from modeltap.config.apps import AppConfig
+from modeltap.config.prices import Price
+from modeltap.config.section import Section
+from modeltap.config.servers import (
+    BUILT_IN_UPSTREAMS,
+    BaseUrl,
+    ProxyConfig,
+    StoreConfig,
+    UpstreamConfig,
+    UpstreamName,
+)
+
+
+class Config(Section):
+    public_url: BaseUrl | None = None
+    allowed_hosts: tuple[str, ...] = ()
+    token: str | None = Field(default=None, min_length=1, repr=False)
+    upstreams: dict[UpstreamName, UpstreamConfig] = Field(default={}, validate_default=True)
+    proxy: ProxyConfig = ProxyConfig()
+    store: StoreConfig = StoreConfig()
+    prices: dict[str, Price] = {}
+    defaults: AppConfig = AppConfig()
+    apps: dict[str, AppConfig] = {}
+
+    def app(self, name: str) -> AppConfig:
+        return self.apps.get(name, self.defaults)
+
+    @field_validator("upstreams")
+    @classmethod
+    def _add_built_in(cls, given: dict[str, UpstreamConfig]) -> dict[str, UpstreamConfig]:
+        return {name: UpstreamConfig(url=url) for name, url in BUILT_IN_UPSTREAMS.items()} | given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _inherit_defaults(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or not isinstance(data.get("apps"), dict):
+            return data
+        defaults = data.get("defaults", {})
+        return data | {"apps": {name: merged(defaults, app) for name, app in data["apps"].items()}}
+
+
+def merged(base: Any, override: Any) -> Any:
+    """`override` on top of `base`, table by table."""
+    if not (isinstance(base, dict) and isinstance(override, dict)):
+        return override
+    return base | {key: merged(base.get(key), value) for key, value in override.items()}
