@@ -7,7 +7,9 @@ Add fields with defaults; never rename one, because stored spools must stay read
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+from modeltap.turns import Turn
 
 Outcome = Literal[
     "complete",
@@ -38,8 +40,8 @@ class Charge(Struct, omit_defaults=True):
     cache_write_1h_tokens: int = 0
 
 
-class Call(Struct, kw_only=True, omit_defaults=True, gc=False):
-    """One observed call. `None` means that nobody reported the value; it never means zero."""
+class CallFields(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """What users see of a call. `None` means that nobody reported the value, never zero."""
 
     trace_id: str
     span_id: str
@@ -59,7 +61,7 @@ class Call(Struct, kw_only=True, omit_defaults=True, gc=False):
     caller_prompt_version: str | None = None
     caller_conversation_id: str | None = None
     caller_task_id: str | None = None
-    allowed_ids: tuple[str, ...] | None = None
+    allowed_ids: str | None = None  # separated by commas, as sent
 
     # Where it went. The URL, query and headers hold no credentials.
     upstream: str
@@ -111,6 +113,12 @@ class Call(Struct, kw_only=True, omit_defaults=True, gc=False):
     masked: bool = False
     # Parts that could not be read in full, such as "request_too_large" or "reply_undecoded".
     gaps: tuple[str, ...] = ()
+
+
+class Call(CallFields, kw_only=True):
+    """One observed call, with the facts that link it to others."""
+
+    turn: Turn = field(default_factory=Turn)
 
 
 ContentKind = Literal["message", "system", "tools", "options", "reply"]

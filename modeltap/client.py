@@ -1,0 +1,73 @@
+"""A client of the collector's JSON API."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+import urllib3
+
+from modeltap.errors import ModeltapError
+from modeltap.network import DEFAULT_URL
+
+_TIMEOUT = urllib3.Timeout(connect=5, read=300)
+
+
+class CollectorError(ModeltapError):
+    """`status` is None where the collector could not be reached."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Client:
+    """Safe to share between threads. It defaults to MODELTAP_URL and MODELTAP_TOKEN."""
+
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        url = (url or os.environ.get("MODELTAP_URL") or DEFAULT_URL).strip().rstrip("/")
+        self.url = url if "://" in url else f"http://{url}"
+        token = token or os.environ.get("MODELTAP_TOKEN")
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._pool = urllib3.PoolManager(retries=False, timeout=_TIMEOUT, maxsize=8)
+
+    def get(self, path: str, parameters: Mapping[str, Any] | None = None) -> Any:
+        """Parameters that are None are left out."""
+        given = {name: value for name, value in (parameters or {}).items() if value is not None}
+        query = f"?{urlencode(given, errors='replace')}" if given else ""
+        return self._decode(self.request("GET", path + query))
+
+    def post(self, path: str, value: Any = None) -> Any:
+        body = b"" if value is None else msgspec.json.encode(value)
+        return self._decode(self.request("POST", path, body, "application/json"))
+
+    def request(
+        self, method: str, path: str, body: bytes | None = None, content_type: str | None = None
+    ) -> bytes:
+        headers = self._headers | ({"Content-Type": content_type} if content_type else {})
+        try:
+            reply = self._pool.request(method, self.url + path, body=body, headers=headers)
+        except (urllib3.exceptions.HTTPError, ValueError) as error:
+            is_slow = isinstance(error, urllib3.exceptions.ReadTimeoutError)
+            raise CollectorError(
+                f"The collector at {self.url} did not answer in time."
+                if is_slow
+                else f"No collector answers at {self.url}: start one with `modeltap serve`, "
+                "or point --url or MODELTAP_URL at yours."
+            ) from error
+        if reply.status >= 300:
+            raise CollectorError(self._complaint(reply.status, reply.data), reply.status)
+        return reply.data
+
+    def _decode(self, body: bytes) -> Any:
+        try:
+            return msgspec.json.decode(body)
+        except msgspec.DecodeError:
+            raise CollectorError(f"{self.url} does not answer as a collector does.") from None
+
+    def _complaint(self, status: int, body: bytes) -> str:
+        try:
+            return msgspec.json.decode(body, type=dict[str, str])["error"]
+        except (msgspec.DecodeError, KeyError):
+            return f"{self.url} answered HTTP {status}, and not as a collector does."

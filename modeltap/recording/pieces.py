@@ -1,0 +1,100 @@
+"""Remembers the pieces of requests that were seen before.
+
+An agent resends its whole history with every call. A piece that is remembered needs no parsing,
+masking, hashing or storing again, which is most of the cost of recording.
+"""
+
+from collections.abc import Callable, Sequence
+from hashlib import sha256
+from typing import Any
+
+from msgspec import Raw, Struct
+from xxhash import xxh3_64_intdigest
+
+from modeltap.call import Content, ContentKind
+from modeltap.dialects import decode_json, repair_json
+from modeltap.masking import mask_fields, mask_json
+
+MAX_RECENT_BYTES = 8 << 20
+MAX_KNOWN = 20_000
+
+
+class Piece(Struct, gc=False):
+    hash: str
+    masked: bool
+    reading: Any  # what the recorder made of it
+
+
+class Shelf:
+    """The pieces of one kind, for one app, dialect and day."""
+
+    def __init__(self, memory: "Memory", kind: ContentKind, read: Callable[[Any], Any]) -> None:
+        self._memory = memory
+        self._kind: ContentKind = kind
+        self._read = read
+        self._known: dict[bytes, Piece] = {}
+        # The quick hash only finds a candidate. Text can be made to collide in it, so the bytes
+        # are compared too.
+        self.recent: dict[int, tuple[Raw, Piece]] = {}
+
+    def take(
+        self, items: Sequence[Raw], credentials: Sequence[bytes], new: dict[str, Content]
+    ) -> list[Piece]:
+        """A piece for each item. The content of those not seen before is added to `new`."""
+        recall = self.recent.get
+        return [
+            seen[1]
+            if (seen := recall(key := xxh3_64_intdigest(item))) is not None and seen[0] == item
+            else self._learn(key, bytes(item), credentials, new)
+            for item in items
+        ]
+
+    def _learn(
+        self, key: int, data: bytes, credentials: Sequence[bytes], new: dict[str, Content]
+    ) -> Piece:
+        digest = sha256(data).digest()
+        piece = self._known.get(digest)
+        if piece is None:
+            body, masked = clean(data, self._kind, credentials)
+            body_hash = digest[:16].hex() if body is data else content_hash(body)
+            piece = self._known[digest] = Piece(body_hash, masked, self._read(decode_json(body)))
+            new[body_hash] = Content(body_hash, self._kind, body)
+            self._memory.known += 1
+        self.recent[key] = (Raw(data), piece)
+        self._memory.recent_bytes += len(data) + 200
+        return piece
+
+
+class Memory:
+    def __init__(self) -> None:
+        self.shelves: dict[object, dict[ContentKind, Shelf]] = {}
+        self.known = 0
+        self.recent_bytes = 0
+
+    def forget(self) -> None:
+        self.shelves.clear()
+        self.known = self.recent_bytes = 0
+
+    def trim(self) -> None:
+        if self.known > MAX_KNOWN:
+            self.forget()
+        elif self.recent_bytes > MAX_RECENT_BYTES:
+            for shelves in self.shelves.values():
+                for shelf in shelves.values():
+                    shelf.recent.clear()
+            self.recent_bytes = 0
+
+
+def content_hash(body: bytes) -> str:
+    return sha256(body).hexdigest()[:32]
+
+
+def clean(data: bytes, kind: ContentKind, credentials: Sequence[bytes]) -> tuple[bytes, bool]:
+    """The piece as it may be stored, and whether anything in it was masked."""
+    if not data.isascii():
+        try:
+            data.decode()
+        except UnicodeDecodeError:
+            data = repair_json(data)
+    body = mask_json(data if kind in ("message", "system") else mask_fields(data), credentials)
+    return body, body is not data

@@ -1,0 +1,268 @@
+"""Makes the record of an exchange: decode, assert, mask."""
+
+import logging
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from modeltap.call import Call, Content, ContentKind, Record
+from modeltap.compression import TooLarge
+from modeltap.config import AppConfig, Config
+from modeltap.dialects import DECODE_ERRORS, Dialect, Options, Reply, decode_json, read_error
+from modeltap.recording import headers, reading
+from modeltap.recording.exchange import Exchange
+from modeltap.recording.pieces import Memory, Piece, Shelf, clean, content_hash
+from modeltap.refusal import declines
+from modeltap.turns import MessageFacts, describe_message, describe_turn
+
+log = logging.getLogger(__name__)
+
+_encode = msgspec.json.Encoder().encode
+_NO_OPTIONS = Options()
+_LONGEST_NAME = 512
+
+
+class Recorder:
+    """Not for several threads at once. A record holds only the content that earlier ones lack."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._memory = Memory()
+
+    def forget(self) -> None:
+        """Call this when earlier records may not reach the store with the next one."""
+        self._memory.forget()
+
+    def record(self, exchange: Exchange) -> Record:
+        draft = _Draft(exchange, self._config.app(exchange.app))
+        if route := exchange.target.route:
+            self._memory.trim()
+            try:
+                draft.read(route.dialect, self._shelves(draft, route.dialect))
+            except Exception as error:
+                # The text of an exception could quote the call.
+                log.error("Call %s could not be read: %s.", exchange.span_id, type(error).__name__)
+                self.forget()
+                draft = _Draft(exchange, draft.app)
+                draft.call.gaps = ("request_undecoded", "reply_undecoded")
+        return draft.finish()
+
+    def _shelves(self, draft: "_Draft", dialect: Dialect) -> dict[ContentKind, Shelf]:
+        # The store keeps content per app and day.
+        key = (draft.call.app, dialect.name, draft.exchange.started_at // 86400)
+        if (shelves := self._memory.shelves.get(key)) is None:
+            tools = draft.app.tools
+            readers: dict[ContentKind, Any] = {
+                "message": lambda item: describe_message(dialect.read_message(item), tools),
+                "system": lambda value: describe_message(dialect.read_system(value), tools),
+                "tools": lambda value: None,
+                "options": dialect.read_options,
+            }
+            shelves = {kind: Shelf(self._memory, kind, read) for kind, read in readers.items()}
+            self._memory.shelves[key] = shelves
+        return shelves
+
+
+class _Draft:
+    """One record in the making."""
+
+    def __init__(self, exchange: Exchange, app: AppConfig) -> None:
+        self.exchange = exchange
+        self.app = app
+        self._contents: dict[str, Content] = {}
+        self._options = _NO_OPTIONS
+        self._system: MessageFacts | None = None
+        self._history: list[MessageFacts] = []
+        self._finished = False
+        target = exchange.target
+        self._credentials = secrets = headers.credentials_in(exchange.request_headers)
+        secrets += target.credentials
+        reply_headers = headers.kept(exchange.response_headers, headers.KEPT_REPLY, secrets)
+        dialect = target.route and target.route.dialect
+        self.call = Call(
+            trace_id=exchange.trace_id,
+            span_id=exchange.span_id,
+            parent_span_id=exchange.parent_span_id,
+            source=exchange.source,
+            started_at=datetime.fromtimestamp(exchange.started_at, UTC),
+            duration_seconds=exchange.ended - exchange.started,
+            app=exchange.app,
+            upstream=target.upstream,
+            upstream_url=target.upstream_url,
+            provider=target.provider,
+            api=dialect.api if dialect else "other",
+            dialect=dialect.name if dialect else "",
+            operation=dialect.operation if dialect else "side",
+            method=target.method,
+            path=target.path,
+            request_headers=headers.kept(exchange.request_headers, headers.KEPT_REQUEST, secrets),
+            response_headers=reply_headers,
+            request_id=headers.request_id(reply_headers),
+            status=exchange.own_status or exchange.status,
+            outcome="unknown",
+        )
+
+    def read(self, dialect: Dialect, shelves: dict[ContentKind, Shelf]) -> None:
+        call, exchange = self.call, self.exchange
+        try:
+            self._read_request(dialect, shelves)
+        except DECODE_ERRORS as error:
+            call.gaps += (_gap("request", error),)
+        self._take_options()
+        reply = None
+        try:
+            if exchange.status is not None and exchange.status >= 400:
+                self._read_failure()
+            elif exchange.status is not None and exchange.status < 300:
+                reply = self._read_reply(dialect)
+        except DECODE_ERRORS as error:
+            if exchange.ending == "whole" and call.status == 200:
+                call.gaps += (_gap("reply", error),)
+        call.turn = describe_turn(self._system, self._history, reply, call.request_headers)
+
+    def finish(self) -> Record:
+        call, exchange = self.call, self.exchange
+        headers.add_labels(call, exchange.request_headers, self._credentials)
+        if call.operation == "side":
+            call.stream = "event-stream" in exchange.response_headers.get("content-type", "")
+            call.outcome = "complete"
+        self._settle_outcome()
+        if call.operation != "side" and self.app.content == "full":
+            call.content_kept = True
+            return Record(call, list(self._contents.values()))
+        call.message_hashes = ()
+        call.system_hash = call.tools_hash = call.options_hash = call.reply_hash = ""
+        # Ours may stay; a provider's can quote the request.
+        call.error_message = self._own_message()
+        return Record(call, [])
+
+    def _read_request(self, dialect: Dialect, shelves: dict[ContentKind, Shelf]) -> None:
+        call = self.call
+        parts = reading.request_parts(self.exchange, dialect)
+        options = self._take(shelves["options"], parts.options)
+        call.options_hash, self._options = options.hash, options.reading
+        if parts.system is not None:
+            system = self._take(shelves["system"], parts.system)
+            call.system_hash, self._system = system.hash, system.reading
+        if parts.tools is not None:
+            call.tools_hash = self._take(shelves["tools"], parts.tools).hash
+        pieces = shelves["message"].take(parts.history, self._credentials, self._contents)
+        call.message_hashes = tuple([piece.hash for piece in pieces])
+        call.history_is_list = parts.history_is_list
+        call.masked = call.masked or any([piece.masked for piece in pieces])  # noqa: C419
+        self._history = [piece.reading for piece in pieces]
+        self._include_new_turn(parts.history, pieces)
+
+    def _take(self, shelf: Shelf, data: bytes) -> Piece:
+        [piece] = shelf.take([Raw(data)], self._credentials, self._contents)
+        self.call.masked |= piece.masked
+        return piece
+
+    def _include_new_turn(self, items: Sequence[Raw], pieces: Sequence[Piece]) -> None:
+        """Search must find this call by what it added, even if others said the same before."""
+        for position in range(len(pieces) - 1, -1, -1):
+            piece = pieces[position]
+            if piece.reading.role in ("assistant", "system"):
+                break
+            if piece.hash not in self._contents:
+                body, _ = clean(bytes(items[position]), "message", self._credentials)
+                body_hash = content_hash(body)
+                self._contents[body_hash] = Content(body_hash, "message", body)
+
+    def _take_options(self) -> None:
+        call, options, target = self.call, self._options, self.exchange.target
+        call.requested_model = _name(reading.requested_model(target, options))
+        call.stream = options.stream or bool(target.route and target.route.stream)
+        call.parameters = options.parameters
+        call.user = _name(options.user)
+        call.caller_conversation_id = _name(options.conversation_id)
+        call.previous_response_id = _name(options.previous_response_id)
+
+    def _read_failure(self) -> None:
+        raw = reading.whole_body(self.exchange.reply, self.exchange.response_headers)
+        kind, message = read_error(raw)
+        kind = kind or self.exchange.response_headers.get("x-amzn-errortype", "").partition(":")[0]
+        self.call.error_type = kind and headers.label(kind, self._credentials)
+        self.call.error_message = message and headers.label(message, self._credentials)
+        self._keep_reply(_encode(decode_json(raw)))
+
+    def _read_reply(self, dialect: Dialect) -> MessageFacts | None:
+        call, exchange = self.call, self.exchange
+        body = reading.reply_body(exchange, dialect)
+        value = dialect.stored_reply(body.value)
+        data = body.raw if body.raw is not None and value is body.value else _encode(value)
+        if (stored := self._keep_reply(data)) is not data:
+            value = decode_json(stored)
+        reply = dialect.read_reply(value, call.response_headers)
+        self._take_reply(reply)
+        self._finished = body.finished
+        if body.first_output_at is not None:
+            call.first_token_seconds = body.first_output_at - exchange.started
+        if body.capped:
+            call.gaps += ("reply_too_large",)
+        elif not body.finished and exchange.ending == "whole":
+            call.outcome, call.error_type = "error", call.error_type or "incomplete_stream"
+        if call.outcome == "refused":
+            call.refusal = "provider"
+        elif call.outcome == "complete" and declines(reply.message.text):
+            call.refusal = "text"
+        if call.outcome == "error":
+            return None
+        return describe_message(reply.message, self.app.tools)
+
+    def _keep_reply(self, data: bytes) -> bytes:
+        body, masked = clean(data, "reply", self._credentials)
+        self.call.masked |= masked
+        self.call.reply_hash = body_hash = content_hash(body)
+        self._contents[body_hash] = Content(body_hash, "reply", body)
+        return body
+
+    def _take_reply(self, reply: Reply) -> None:
+        call = self.call
+        verdict = reading.model_verdict(
+            self.exchange.target, self._options, self.app.models, reply.served_model, reply.fallback
+        )
+        call.model_check, call.fallback = verdict.result, verdict.fallback
+        call.served_model = _name(reply.served_model)
+        call.outcome = reply.outcome
+        call.finish_reason = _name(reply.finish_reason)
+        call.response_id = _name(reply.response_id)
+        call.error_type = _name(reply.error_type)
+        call.error_message = reply.error_message
+        call.input_tokens = reply.input_tokens
+        call.output_tokens = reply.output_tokens
+        call.cache_read_tokens = reply.cache_read_tokens
+        call.cache_write_tokens = reply.cache_write_tokens
+        call.cache_write_1h_tokens = reply.cache_write_1h_tokens
+        call.reasoning_tokens = reply.reasoning_tokens
+        call.price_context = reply.price_context
+        call.charges = reply.charges
+
+    def _settle_outcome(self) -> None:
+        call, exchange = self.call, self.exchange
+        if exchange.ending == "rejected":
+            call.outcome, call.refusal = "rejected", None
+        elif exchange.status is not None and exchange.status >= 400:
+            call.outcome, call.error_type = "error", call.error_type or str(exchange.status)
+        elif exchange.ending == "whole" or self._finished:
+            return  # some clients hang up on a stream's last event
+        else:
+            call.outcome = "cancelled" if exchange.ending == "cancelled" else "error"
+            call.refusal = None
+        call.error_type = exchange.error_type or call.error_type
+        call.error_message = self._own_message() or call.error_message
+
+    def _own_message(self) -> str | None:
+        message = self.exchange.error_message
+        return message and headers.label(message, self._credentials)
+
+
+def _name(value: str | None) -> str | None:
+    return value[:_LONGEST_NAME] if value else None
+
+
+def _gap(part: str, error: Exception) -> str:
+    return f"{part}_too_large" if isinstance(error, TooLarge) else f"{part}_undecoded"
