@@ -1,0 +1,68 @@
+"""Who may talk to the collector. Any web page can make a browser call a loopback port."""
+
+import hmac
+import ipaddress
+from urllib.parse import urlsplit
+
+from aiohttp import BasicAuth, web
+
+from modeltap.config import Config
+from modeltap.network import is_loopback
+from modeltap_collector.api import ApiError
+
+
+class Access:
+    def __init__(self, config: Config, bound_host: str) -> None:
+        self._token = config.token
+        self._any_address = not is_loopback(bound_host)
+        self._public = urlsplit(config.public_url or "")
+        names = (*config.allowed_hosts, bound_host, self._public.netloc)
+        self._hosts = {_host_name(name) for name in names if name}
+
+    def check(self, request: web.Request) -> None:
+        if request.path == "/healthz":
+            return
+        if not self._is_our_host(_host_name(request.host)):
+            raise ApiError(403, "This Host is not allowed: add it to allowed_hosts.")
+        origin = request.headers.get("Origin")
+        if origin is not None and not self._is_our_origin(origin, request.host):
+            raise ApiError(403, "Requests from other origins are refused.")
+        if self._token and not hmac.compare_digest(_presented(request), self._token.encode()):
+            raise ApiError(401, "This collector needs its token: set MODELTAP_TOKEN.")
+
+    def _is_our_host(self, name: str) -> bool:
+        # DNS rebinding needs a name, so a bare address is safe wherever we listen on it.
+        return name in self._hosts or is_loopback(name) or (self._any_address and _is_address(name))
+
+    def _is_our_origin(self, origin: str, host: str) -> bool:
+        public = f"{self._public.scheme}://{self._public.netloc}"
+        return origin.lower() in (f"http://{host}".lower(), f"https://{host}".lower(), public)
+
+
+def _host_name(host: str) -> str:
+    if _is_address(host):
+        return host
+    try:
+        return "" if "@" in host else urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True
+
+
+def _presented(request: web.Request) -> bytes:
+    """The token as a bearer token, or as the password that a browser asks for."""
+    header = request.headers.get("Authorization", "")
+    scheme, _, token = header.partition(" ")
+    if scheme.lower() == "basic":
+        try:
+            token = BasicAuth.decode(header, "utf-8").password
+        except ValueError:
+            token = ""
+    return request.headers.get("x-modeltap-token", token).strip().encode(errors="replace")

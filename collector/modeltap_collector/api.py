@@ -1,0 +1,128 @@
+"""Declares JSON routes: a synchronous function from a pydantic model to a msgspec struct."""
+
+import asyncio
+import inspect
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, TypeVar, get_type_hints
+
+import msgspec
+from aiohttp import web
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+MAX_JSON_BODY = 16 << 20
+_AGE = re.compile(r"-?(\d{1,9}(?:\.\d+)?) ?([smhdw])", re.IGNORECASE)
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_LAST_YEAR = 2299  # DateTime64's
+
+
+class ApiError(Exception):
+    """Answers the request with `status` and {"error": message}."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Arguments(BaseModel):
+    """A route's path and query parameters, with its JSON body if it has one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def _age_as_time(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if age := _AGE.fullmatch(value.strip()):
+        seconds = float(age[1]) * _UNITS[age[2].lower()]
+        return datetime.now(UTC) - timedelta(seconds=min(seconds, 50 * 365 * 86400))
+    # An offset's "+" arrives as a space when the URL is typed by hand.
+    return re.sub(r"(?<=:\d\d) (?=\d\d:?\d\d$)|(?<=\.\d{6}) (?=\d\d:?\d\d$)", "+", value.strip())
+
+
+def _aware(moment: datetime) -> datetime:
+    if not 1970 <= moment.year < _LAST_YEAR:
+        raise ValueError(f"the year must be from 1970 to {_LAST_YEAR - 1}")
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+# RFC 3339 (UTC unless it says otherwise), Unix seconds or milliseconds, or an age such as "30m".
+Moment = Annotated[datetime, BeforeValidator(_age_as_time), AfterValidator(_aware)]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    method: str
+    path: str
+    function: Callable[..., Any]
+    arguments: type[Arguments] | None
+    answer: Any
+
+
+class Api:
+    def __init__(self) -> None:
+        self.endpoints: list[Endpoint] = []
+        self.routes = web.RouteTableDef()  # takes plain aiohttp handlers too
+
+    def get(self, path: str) -> Callable[[Handler], Handler]:
+        return lambda function: self._add("GET", path, function)
+
+    def post(self, path: str) -> Callable[[Handler], Handler]:
+        return lambda function: self._add("POST", path, function)
+
+    def _add(self, method: str, path: str, function: Handler) -> Handler:
+        hints = get_type_hints(function)
+        arguments = next((hints[name] for name in inspect.signature(function).parameters), None)
+        endpoint = Endpoint(method, path, function, arguments, hints["return"])
+        self.endpoints.append(endpoint)
+        self.routes.route(method, path)(_handler(endpoint))
+        return function
+
+
+def json_response(value: Any, status: int = 200) -> web.Response:
+    return web.Response(body=_encode(value), status=status, content_type="application/json")
+
+
+def _handler(endpoint: Endpoint) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+    def answer(given: dict[str, Any], body: bytes) -> web.StreamResponse:
+        arguments = [_validated(endpoint.arguments, given, body)] if endpoint.arguments else []
+        result = endpoint.function(*arguments)
+        return result if isinstance(result, web.StreamResponse) else json_response(result)
+
+    async def handle(request: web.Request) -> web.StreamResponse:
+        # An empty value, as a blank form field sends, is no value.
+        given = {name: value for name, value in request.query.items() if value}
+        body = await request.clone(client_max_size=MAX_JSON_BODY).read()
+        return await asyncio.to_thread(answer, given | dict(request.match_info), body)
+
+    return handle
+
+
+def _validated(model: type[Arguments], given: dict[str, Any], body: bytes) -> Arguments:
+    try:
+        fields = msgspec.json.decode(body, type=dict[str, Any]) if body else {}
+    except (ValueError, RecursionError) as error:
+        raise ApiError(400, f"The body must be a JSON object: {error}.") from None
+    try:
+        return model.model_validate(fields | given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = ".".join(map(str, fault["loc"]))
+        if fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1:
+            known = ", ".join(model.model_fields)
+            raise ApiError(400, f"Unknown parameter {name}; this route takes {known}.") from None
+        reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        raise ApiError(400, f"{name}: {reason}." if name else f"{reason}.") from None
+
+
+def _model_as_json(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
+    raise TypeError(f"{type(value).__name__} is not JSON")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_model_as_json).encode

@@ -1,0 +1,1 @@
+"""Finding stored calls and showing them."""

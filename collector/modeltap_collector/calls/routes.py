@@ -1,0 +1,42 @@
+"""`GET /api/lookup/ID` and `GET /api/calls`."""
+
+from pydantic import Field
+
+from modeltap_collector.api import ApiError, Arguments
+from modeltap_collector.calls.catalog import Found, Page, Sort
+from modeltap_collector.calls.filters import CallFilter
+from modeltap_collector.calls.view import Detail
+from modeltap_collector.collector import Collector
+
+
+class Lookup(Arguments):
+    id: str = Field(max_length=1000)
+    content: Detail = "full"
+
+
+class CallList(CallFilter):
+    sort: Sort = "time"
+    limit: int = Field(50, ge=1, le=1000)
+    cursor: str | None = None
+    content: Detail = "full"
+
+
+def install(collector: Collector) -> None:
+    @collector.api.get("/api/lookup/{id:.+}")
+    def lookup(arguments: Lookup) -> Found:
+        """Find the calls behind a trace, span, task, conversation, response or request id."""
+        found = collector.catalog.lookup(arguments.id, arguments.content)
+        if not (found.calls or found.spans):
+            raise ApiError(
+                404,
+                "No call has this id. A call appears about a second after it ends, "
+                "unless the proxy's spool is behind or dropped it.",
+            )
+        return found
+
+    @collector.api.get("/api/calls")
+    def calls(wanted: CallList) -> Page:
+        """List calls, newest first unless sorted otherwise."""
+        return collector.catalog.page(
+            wanted, wanted.sort, wanted.limit, wanted.cursor, wanted.content
+        )

@@ -1,0 +1,33 @@
+"""What the collector's features share, and where each plugs in."""
+
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry
+
+from modeltap.config import Config
+from modeltap_collector.api import Api
+from modeltap_collector.calls.catalog import Catalog
+from modeltap_collector.deriver import Deriver
+from modeltap_collector.ingest import Ingest
+from modeltap_collector.prices import Prices
+from modeltap_collector.store import open_store
+
+
+class Collector:
+    """A feature is a module with `install(collector)`; server.py lists them."""
+
+    def __init__(self, config: Config, data_dir: Path, own_url: str) -> None:
+        self.config = config
+        self.data_dir = data_dir
+        self.public_url = config.public_url or own_url
+        self.store = open_store(config.store, data_dir)
+        self.registry = CollectorRegistry()
+        self.api = Api()
+        self.catalog = Catalog(self.store)
+        self.deriver = Deriver(self.store)
+        self.prices = Prices(config.prices)
+        self.ingest = Ingest(self.store, self.prices)
+        self.ingest.listeners.append(lambda records: self.deriver.wake())
+        # Each runs until it is cancelled, and is started again if it raises.
+        self.jobs: list[Callable[[], Coroutine[None, None, None]]] = [self.deriver.run]

@@ -1,0 +1,192 @@
+"""The one deriver: hands each stored call to every stage exactly once, and commits the counters.
+
+A pass claims its calls in `derived_calls`, runs the stages, and then writes a checkpoint. A pass
+that dies on the way is redone with the same number and the same calls, so nothing counts twice.
+"""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Protocol
+
+from msgspec import Struct
+
+from modeltap.call import Call
+from modeltap_collector.metrics.counters import Counters, Tally
+from modeltap_collector.store import Store, StoreError
+
+log = logging.getLogger(__name__)
+
+LATE_AFTER = timedelta(minutes=15)
+BATCH_CALLS = 20_000
+_PASS_SECONDS = 4
+_IDLE_PASS_SECONDS = 60
+# A slow insert can commit behind the watermark, so recent arrivals are read again.
+_OVERLAP = timedelta(seconds=30)
+_RECONCILE_OVERLAP = timedelta(minutes=20)
+_RECONCILE_SECONDS = 600
+# The proxy's record of the same call may still come, and outranks the others.
+_DUPLICATE_WAIT_SECONDS = 4
+_EPOCH = datetime(1971, 1, 1, tzinfo=UTC)
+
+
+class StoredCall(Call, kw_only=True):
+    received_at: datetime
+    preview: str = ""
+
+    @property
+    def late(self) -> bool:
+        """A late call enters history but not the live counters: a backlog must page nobody."""
+        age = self.received_at - self.started_at
+        return age.total_seconds() - self.duration_seconds > LATE_AFTER.total_seconds()
+
+
+@dataclass(frozen=True)
+class Batch:
+    number: int  # rows marked with this number or a later one are not committed yet
+    calls: list[StoredCall]  # by start, side requests included; none when only time has passed
+    now: datetime
+    backlog: bool  # more calls are waiting, so it is too early to call anything overdue
+    tally: Tally
+
+
+class Stage(Protocol):
+    def derive(self, batch: Batch) -> None: ...
+
+
+class _Claim(Struct, gc=False):
+    started_at: datetime
+    span_id: str
+    received_at: datetime = _EPOCH
+
+
+class _Checkpoint(Struct, rename={"number": "pass"}):
+    number: int = 0
+    watermark: datetime = _EPOCH
+    counters: str = ""
+    name: str = "deriver"
+
+
+_UNCLAIMED = """
+WITH arrivals AS (
+    SELECT started_at, span_id, received_at FROM calls
+    WHERE received_at >= {since:DateTime64(6)}
+      AND (source = 'proxy' OR received_at <= now64(6) - toIntervalSecond({wait:UInt32}))
+)
+SELECT started_at, span_id, min(received_at) AS received_at FROM arrivals
+WHERE (started_at, span_id) NOT IN (
+    SELECT started_at, span_id FROM derived_calls
+    WHERE (started_at, span_id) IN (SELECT started_at, span_id FROM arrivals)
+)
+GROUP BY started_at, span_id ORDER BY received_at LIMIT {limit:UInt32}
+SETTINGS final = 0
+"""
+_CLAIMED = "SELECT started_at, span_id FROM derived_calls WHERE pass = {pass:UInt64}"
+_CALLS = f"""
+SELECT {", ".join(StoredCall.__struct_fields__)} FROM calls
+WHERE (started_at, span_id) IN ({_CLAIMED} SETTINGS final = 0)
+ORDER BY started_at, span_id
+"""
+
+
+class Deriver:
+    def __init__(self, store: Store) -> None:
+        self.counters = Counters()
+        # Makers, because a failed pass is redone by fresh stages. They run in this order.
+        self.stages: list[Callable[[], Stage]] = []
+        self.stage_failures = 0
+        self._store = store
+        self._lock = threading.Lock()
+        self._checkpoint: _Checkpoint | None = None
+        self._running: dict[int, Stage] = {}
+        self._woken_at = time.monotonic()
+        self._behind_since: float | None = self._woken_at
+        self._reconciled_at = float("-inf")
+
+    @property
+    def lag_seconds(self) -> float:
+        return time.monotonic() - self._behind_since if self._behind_since else 0.0
+
+    def wake(self) -> None:
+        """Note that calls have been stored."""
+        self._woken_at = time.monotonic()
+        self._behind_since = self._behind_since or self._woken_at
+
+    def catch_up(self, now: datetime | None = None, *, wait_seconds: int = 0) -> None:
+        """Derive every stored call, and let the stages see that it is `now`."""
+        with self._lock:
+            started = time.monotonic()
+            try:
+                while self._pass(now, wait_seconds):
+                    pass
+            except BaseException:
+                self._checkpoint = None
+                raise
+            self._behind_since = started if self._woken_at > started else None
+
+    async def run(self) -> None:
+        passed_at = float("-inf")
+        while True:
+            # Other collectors may write to a server, and nobody wakes us for those calls.
+            news = self._woken_at > passed_at - _DUPLICATE_WAIT_SECONDS or not self._store.embedded
+            if time.monotonic() - passed_at > (_PASS_SECONDS if news else _IDLE_PASS_SECONDS):
+                passed_at = time.monotonic()
+                await asyncio.to_thread(self.catch_up, wait_seconds=_DUPLICATE_WAIT_SECONDS)
+            await asyncio.sleep(0.25)
+
+    def _pass(self, now: datetime | None, wait_seconds: int) -> bool:
+        """Run one pass, and say whether another is needed."""
+        resuming = self._checkpoint is None
+        last = self._checkpoint or self._resume()
+        number, watermark = last.number + 1, last.watermark
+        redoing = resuming and bool(self._store.rows(f"{_CLAIMED} LIMIT 1", {"pass": number}))
+        claims = [] if redoing else self._claim(number, watermark, wait_seconds)
+        calls = []
+        if claims or redoing:
+            calls = self._store.rows(_CALLS, {"pass": number}, type=StoredCall)
+        backlog = redoing or len(claims) == BATCH_CALLS
+        batch = Batch(number, calls, now or datetime.now(UTC), backlog, self.counters.tally())
+        self._run_stages(batch)
+
+        watermark = max([watermark, *(claim.received_at for claim in claims)])
+        state = self.counters.including(batch.tally)
+        checkpoint = _Checkpoint(number, watermark, state.serialised())
+        self._store.insert("checkpoints", [checkpoint])
+        self._checkpoint, self.counters = checkpoint, state
+        return backlog
+
+    def _resume(self) -> _Checkpoint:
+        self._running.clear()
+        query = "SELECT * FROM checkpoints WHERE name = 'deriver'"
+        checkpoint = next(iter(self._store.rows(query, type=_Checkpoint)), _Checkpoint())
+        self.counters = Counters.restored(checkpoint.counters)
+        return checkpoint
+
+    def _claim(self, number: int, watermark: datetime, wait_seconds: int) -> list[_Claim]:
+        reconciling = time.monotonic() - self._reconciled_at > _RECONCILE_SECONDS
+        since = watermark - (_RECONCILE_OVERLAP if reconciling else _OVERLAP)
+        parameters = {"since": since, "wait": wait_seconds, "limit": BATCH_CALLS}
+        claims = self._store.rows(_UNCLAIMED, parameters, type=_Claim)
+        rows = [{"started_at": c.started_at, "span_id": c.span_id, "pass": number} for c in claims]
+        self._store.insert("derived_calls", rows)
+        if reconciling and len(claims) < BATCH_CALLS:
+            self._reconciled_at = time.monotonic()
+        return claims
+
+    def _run_stages(self, batch: Batch) -> None:
+        for position, make in enumerate(self.stages):
+            try:
+                if position not in self._running:
+                    self._running[position] = make()
+                self._running[position].derive(batch)
+            except StoreError:
+                raise
+            except Exception:
+                # Redoing the pass would meet the same fault, and stop every signal for good.
+                log.exception("A stage failed on pass %d of the deriver.", batch.number)
+                self.stage_failures += 1
+                self._running.pop(position, None)

@@ -1,0 +1,143 @@
+"""Puts records into the store: priced, searchable, and with the content that they refer to."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import UTC, date, datetime
+
+import msgspec
+from msgspec import Struct
+
+from modeltap.call import Call, Record
+from modeltap.reading import read_content
+from modeltap_collector import words
+from modeltap_collector.calls.contents import content_day, hashes_of, stored_hashes
+from modeltap_collector.prices import Prices
+from modeltap_collector.store import QueryFailed, Store
+
+log = logging.getLogger(__name__)
+
+_PREVIEW_CHARS = 240
+# The store may be restored behind our back, so what it is known to hold is soon asked again.
+_MEMORY_SECONDS = 120
+_MEMORY_HASHES = 300_000
+# ClickHouse's codes for a row that it cannot parse or hold. Any other failure is retried whole.
+_BAD_DATA = frozenset({6, 25, 26, 27, 38, 41, 53, 69, 70, 72, 117, 131, 321, 349, 407, 467, 691})
+
+
+class CallRow(Call, kw_only=True):
+    preview: str = ""
+    words: str = ""
+
+
+class ContentRow(Struct, gc=False):
+    app: str
+    day: date
+    hash: str
+    kind: str
+    body: str
+
+
+class MissingContent(Exception):
+    """The records refer to content that neither they nor the store hold."""
+
+
+class Ingest:
+    def __init__(self, store: Store, prices: Prices) -> None:
+        self.calls = 0
+        self.lag_seconds: float | None = None
+        # Each is told of records once they are stored, and again if they are resent.
+        self.listeners: list[Callable[[Sequence[Record]], None]] = []
+        self._store = store
+        self._prices = prices
+        self._lock = threading.Lock()
+        self._known: defaultdict[tuple[str, date], set[str]] = defaultdict(set)
+        self._known_since = time.monotonic()
+
+    def add(self, records: Sequence[Record], *, require_content: bool = False) -> list[Record]:
+        """Store `records` before returning, and give back those that can never be stored.
+
+        Adding a record twice changes nothing.
+        """
+        if not records:
+            return []
+        with self._lock:
+            if require_content:
+                self._require_content(records)
+            refused = self._insert_sound(records)
+        newest = max(r.call.started_at.timestamp() + r.call.duration_seconds for r in records)
+        self.lag_seconds = max(0.0, datetime.now(UTC).timestamp() - newest)
+        self.calls += len(records) - len(refused)
+        refused_ids = set(map(id, refused))
+        stored = [record for record in records if id(record) not in refused_ids]
+        for listener in self.listeners:
+            listener(stored)
+        return refused
+
+    def _require_content(self, records: Sequence[Record]) -> None:
+        too_many = sum(map(len, self._known.values())) > _MEMORY_HASHES
+        if too_many or time.monotonic() - self._known_since > _MEMORY_SECONDS:
+            self._known.clear()
+            self._known_since = time.monotonic()
+        wanted: defaultdict[tuple[str, date], set[str]] = defaultdict(set)
+        for record in records:
+            wanted[record.call.app, content_day(record.call)].update(hashes_of(record.call))
+        for record in records:
+            sent = [content.hash for content in record.contents]
+            wanted[record.call.app, content_day(record.call)].difference_update(sent)
+        for (app, day), hashes in wanted.items():
+            if unknown := hashes - self._known[app, day]:
+                if stored_hashes(self._store, app, day, unknown) != unknown:
+                    raise MissingContent
+                self._known[app, day] |= unknown
+
+    def _insert_sound(self, records: Sequence[Record]) -> list[Record]:
+        """Halve a batch that fails on its data until the bad records stand alone."""
+        try:
+            self._insert(records)
+        except (QueryFailed, ValueError, OverflowError, msgspec.EncodeError) as error:
+            if isinstance(error, QueryFailed) and error.code not in _BAD_DATA:
+                raise
+            if len(records) == 1:
+                cause = error.code if isinstance(error, QueryFailed) else type(error).__name__
+                log.error("The store refused call %s (%s).", records[0].call.span_id, cause)
+                return list(records)
+            half = len(records) // 2
+            return self._insert_sound(records[:half]) + self._insert_sound(records[half:])
+        return []
+
+    def _insert(self, records: Sequence[Record]) -> None:
+        calls = [self._call_row(record) for record in records]
+        contents = {
+            (app, day, content.hash): ContentRow(
+                app, day, content.hash, content.kind, content.body.decode(errors="replace")
+            )
+            for record in records
+            for app, day in [(record.call.app, content_day(record.call))]
+            for content in record.contents
+        }
+        # Content goes first, so that no stored call refers to what is not there.
+        self._store.insert("contents", list(contents.values()))
+        self._store.insert("calls", calls)
+        for app, day, content_hash in contents:
+            self._known[app, day].add(content_hash)
+
+    def _call_row(self, record: Record) -> CallRow:
+        call = record.call
+        if call.cost_usd is None and call.operation != "side":
+            call.cost_usd = self._prices.cost(call)
+        row = CallRow(**msgspec.structs.asdict(call))
+        found = [call.error_message] if call.error_message else []
+        for content in record.contents:
+            try:
+                message = read_content(call, content.kind, content.body)
+            except (ValueError, LookupError, RecursionError):
+                continue  # it is still stored, only not searchable
+            if message is not None:
+                found += words.texts(message)
+                if message.role == "user" and (text := message.text.strip()):
+                    row.preview = text[:_PREVIEW_CHARS]
+        row.words = words.fold("\n".join(found)[: words.MAX_CHARS])
+        return row

@@ -1,0 +1,1 @@
+"""What `/metrics` exports."""

@@ -1,0 +1,81 @@
+"""The collector's own health, as metrics and as `GET /api/status`."""
+
+import shutil
+from collections.abc import Iterator
+from importlib.metadata import version
+
+from msgspec import Struct
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector as MetricSource
+
+from modeltap_collector.collector import Collector
+from modeltap_collector.store import StoreError
+
+_STORE_SIZE = "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database = database()"
+
+
+class Status(Struct):
+    version: str
+    public_url: str
+    data_dir: str
+    embedded: bool
+    store_up: bool
+    store_error: str | None
+    store_bytes: int | None
+    disk_free_bytes: int
+    disk_total_bytes: int
+    ingest_lag_seconds: float | None
+    derive_lag_seconds: float
+
+
+class Health(MetricSource):
+    def __init__(self, collector: Collector) -> None:
+        self._collector = collector
+        self._version = version("modeltap")
+
+    def status(self) -> Status:
+        collector = self._collector
+        try:
+            size, trouble = collector.store.value(_STORE_SIZE), None
+        except StoreError as error:
+            size, trouble = None, str(error)
+        disk = shutil.disk_usage(collector.data_dir)
+        return Status(
+            version=self._version,
+            public_url=collector.public_url,
+            data_dir=str(collector.data_dir),
+            embedded=collector.store.embedded,
+            store_up=trouble is None,
+            store_error=trouble,
+            store_bytes=size,
+            disk_free_bytes=disk.free,
+            disk_total_bytes=disk.total,
+            ingest_lag_seconds=collector.ingest.lag_seconds,
+            derive_lag_seconds=collector.deriver.lag_seconds,
+        )
+
+    def collect(self) -> Iterator[Metric]:
+        status = self.status()
+        for name, description in (
+            ("store_up", "1 while ClickHouse answers."),
+            ("store_bytes", "Size of the store on disk."),
+            ("disk_free_bytes", "Free space where the data directory is."),
+            ("disk_total_bytes", "Size of the disk where the data directory is."),
+            ("ingest_lag_seconds", "Age on arrival of the newest call of the last batch."),
+            ("derive_lag_seconds", "How long stored calls have waited to be counted."),
+        ):
+            if (value := getattr(status, name)) is not None:
+                yield GaugeMetricFamily(f"modeltap_{name}", description, float(value))
+        yield CounterMetricFamily(
+            "modeltap_ingested_calls",
+            "Records stored, resent ones included.",
+            self._collector.ingest.calls,
+        )
+        yield CounterMetricFamily(
+            "modeltap_derive_failures",
+            "Batches that a stage of the deriver failed on.",
+            self._collector.deriver.stage_failures,
+        )
+        info = GaugeMetricFamily("modeltap_info", "Where links lead.", labels=("public_url",))
+        info.add_metric((status.public_url,), 1)
+        yield info

@@ -1,0 +1,51 @@
+"""`GET /metrics` and `GET /api/status`."""
+
+import asyncio
+import math
+from collections.abc import Iterable
+
+import prometheus_client
+from aiohttp import web
+from prometheus_client.core import Metric
+from prometheus_client.exposition import choose_encoder
+from prometheus_client.registry import Collector as MetricSource
+
+from modeltap_collector.collector import Collector
+from modeltap_collector.metrics.exposition import Scrapers, families
+from modeltap_collector.metrics.health import Health, Status
+from modeltap_collector.metrics.traffic import Headroom, TrafficStage
+
+# Prometheus and its relatives send this; a person with curl sees true values at once.
+_SCRAPER_HEADER = "X-Prometheus-Scrape-Timeout-Seconds"
+
+
+class _Scrape(MetricSource):
+    def __init__(self, collector: Collector, traffic: Iterable[Metric]) -> None:
+        self._collector = collector
+        self._traffic = traffic
+
+    def collect(self) -> Iterable[Metric]:
+        return [*self._traffic, *self._collector.registry.collect()]
+
+
+def install(collector: Collector) -> None:
+    prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+    health, headroom, scrapers = Health(collector), Headroom(), Scrapers()
+    collector.registry.register(health)
+    collector.registry.register(headroom)
+    collector.deriver.stages.append(lambda: TrafficStage(headroom))
+
+    @collector.api.routes.get("/metrics")
+    async def metrics(request: web.Request) -> web.Response:
+        counters, newest_seen = collector.deriver.counters, math.inf
+        if _SCRAPER_HEADER in request.headers:
+            scraper = f"{request.remote} {request.headers.get('User-Agent', '')[:100]}"
+            newest_seen = scrapers.visit(scraper, counters)
+        encode, content_type = choose_encoder(request.headers.get("Accept", ""))
+        body = await asyncio.to_thread(encode, _Scrape(collector, families(counters, newest_seen)))
+        return web.Response(body=body, headers={"Content-Type": content_type})
+
+    @collector.api.get("/api/status")
+    def status() -> Status:
+        """The collector's version and health."""
+        return health.status()

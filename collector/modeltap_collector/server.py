@@ -1,0 +1,102 @@
+"""Wires the collector's features into one aiohttp application."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import AsyncIterator, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from modeltap_collector import scores, spool_route, sql_route
+from modeltap_collector.access import Access
+from modeltap_collector.api import ApiError, json_response
+from modeltap_collector.calls import routes as call_routes
+from modeltap_collector.collector import Collector
+from modeltap_collector.metrics import routes as metric_routes
+from modeltap_collector.store import QueryFailed, StoreError, StoreUnavailable
+
+log = logging.getLogger(__name__)
+
+FEATURES = (spool_route, call_routes, sql_route, metric_routes, scores)
+_THREADS = 16
+_RETRY_SECONDS = 2
+
+
+def build_app(collector: Collector, bound_host: str = "127.0.0.1") -> web.Application:
+    access = Access(collector.config, bound_host)
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            access.check(request)
+            return await handler(request)
+        except ApiError as error:
+            return _error(error.status, str(error))
+        except web.HTTPClientError as error:
+            return _error(error.status, f"{error.text}")
+        except StoreUnavailable as error:
+            return _error(503, str(error))
+        except QueryFailed as error:
+            log.error("%s %s failed in ClickHouse: %s", request.method, request.path, error)
+            return _error(503, f"ClickHouse could not answer: {error}")
+
+    @collector.api.routes.get("/healthz")
+    async def healthz(request: web.Request) -> web.Response:
+        return json_response({"status": "ok", "role": "collector"})
+
+    for feature in FEATURES:
+        feature.install(collector)
+    app = web.Application(middlewares=[guard])
+    app.add_routes(collector.api.routes)
+    return app
+
+
+@asynccontextmanager
+async def serving(
+    collector: Collector, listener: socket.socket, host: str, *, run_jobs: bool = True
+) -> AsyncIterator[None]:
+    loop = asyncio.get_running_loop()
+    loop.set_default_executor(ThreadPoolExecutor(_THREADS, "collector"))
+    # Routes that take compressed bodies bound them as they inflate.
+    runner = web.AppRunner(build_app(collector, host), access_log=None, auto_decompress=False)
+    await runner.setup()
+    if collector.store.embedded:
+        await asyncio.to_thread(collector.store.migrate)
+    await web.SockSite(runner, listener).start()
+    jobs = [asyncio.create_task(_keep_running(job)) for job in collector.jobs if run_jobs]
+    try:
+        yield
+    finally:
+        await runner.cleanup()
+        for job in jobs:
+            job.cancel()
+        await asyncio.gather(*jobs, return_exceptions=True)
+        await loop.shutdown_default_executor()
+        collector.store.close()
+
+
+async def _keep_running(job: Callable[[], Coroutine[None, None, None]]) -> None:
+    last_trouble = ""
+    while True:
+        try:
+            await job()
+            return
+        except StoreError as error:
+            if str(error)[:40] != last_trouble:
+                log.warning("Waiting for the store. %s", error)
+            last_trouble = str(error)[:40]
+        except Exception:
+            log.exception("%s failed and will start again.", job.__qualname__)
+        await asyncio.sleep(_RETRY_SECONDS)
+
+
+def _error(status: int, message: str) -> web.Response:
+    response = json_response({"error": message}, status)
+    if status == 401:
+        response.headers["WWW-Authenticate"] = 'Basic realm="modeltap", charset="UTF-8"'
+    elif status == 503:
+        response.headers["Retry-After"] = str(_RETRY_SECONDS)
+    return response

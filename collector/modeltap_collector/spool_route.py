@@ -1,0 +1,81 @@
+"""`POST /api/spool`: takes frames of a proxy's spool, and answers once they are stored."""
+
+import asyncio
+import hashlib
+import logging
+from pathlib import Path
+
+import msgspec
+from aiohttp import web
+from prometheus_client import Counter
+
+from modeltap import frames
+from modeltap.call import Record
+from modeltap.data_dir import private_folder
+from modeltap_collector.api import ApiError, json_response
+from modeltap_collector.collector import Collector
+from modeltap_collector.ingest import MissingContent
+
+log = logging.getLogger(__name__)
+
+_MAX_BODY = frames.MAX_PAYLOAD + (16 << 20)
+_MAX_KEPT_BYTES = 256 << 20
+_BATCHES_AT_ONCE = 2
+
+
+def install(collector: Collector) -> None:
+    rejected = Counter(
+        "modeltap_rejected_records",
+        "Spooled records that were damaged or that the store refused.",
+        registry=collector.registry,
+    )
+    turns = asyncio.Semaphore(_BATCHES_AT_ONCE)
+
+    def take(body: bytes, *, require_content: bool) -> dict[str, int]:
+        records, unreadable = _read(body)
+        try:
+            refused = collector.ingest.add(records, require_content=require_content)
+        except MissingContent:
+            raise ApiError(409, "Content is missing: send the segment from its start.") from None
+        bad = unreadable + [frames.frame(record) for record in refused]
+        rejected.inc(_set_aside(collector.data_dir / "rejected", bad) if bad else 0)
+        return {"accepted": len(records) - len(refused), "rejected": len(bad)}
+
+    @collector.api.routes.post("/api/spool")
+    async def receive(request: web.Request) -> web.Response:
+        if request.content_type != frames.MEDIA_TYPE:
+            raise ApiError(415, f"This collector reads {frames.MEDIA_TYPE}: upgrade it first.")
+        async with turns:
+            body = await request.clone(client_max_size=_MAX_BODY).read()
+            # After a rewind the proxy has nothing more to give.
+            complete = "rewound" not in request.query
+            return json_response(await asyncio.to_thread(take, body, require_content=complete))
+
+
+def _read(body: bytes) -> tuple[list[Record], list[bytes]]:
+    records, unreadable = [], []
+    for payload, is_whole in frames.payloads(body):
+        try:
+            if is_whole:
+                records.append(frames.decode_record(payload))
+                continue
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            pass
+        unreadable.append(bytes(payload))
+    return records, unreadable
+
+
+def _set_aside(folder: Path, pieces: list[bytes]) -> int:
+    """Keep what could not be stored, for a person to look at. Gives how many pieces are new."""
+    room = _MAX_KEPT_BYTES - sum(file.stat().st_size for file in private_folder(folder).iterdir())
+    new = 0
+    for piece in pieces:
+        file = folder / hashlib.sha256(piece).hexdigest()[:32]
+        if not file.exists():
+            new += 1
+            room -= max(len(piece), 4096)
+            if room >= 0:
+                file.write_bytes(piece)
+    if new:
+        log.error("%d records could not be stored; see %s.", new, folder)
+    return new

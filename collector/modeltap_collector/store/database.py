@@ -1,0 +1,212 @@
+"""Queries and inserts. Rows travel as JSON, straight from and into msgspec structs."""
+
+import functools
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from importlib import resources
+from typing import Any, TypeVar, overload
+
+import msgspec
+from clickhouse_connect.driver.client import Client
+from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
+
+from modeltap.errors import ModeltapError
+
+Row = TypeVar("Row")
+Parameters = Mapping[str, Any]
+
+
+SETTINGS = {
+    # Rows are idempotent by key, so every read folds duplicates unless it opts out.
+    "final": 1,
+    "do_not_merge_across_partitions_select_final": 1,
+    "date_time_input_format": "best_effort",
+    "date_time_output_format": "iso",
+    "output_format_json_quote_64bit_integers": 0,
+    "output_format_json_escape_forward_slashes": 0,
+    "input_format_skip_unknown_fields": 0,
+    "input_format_parallel_parsing": 0,
+    "output_format_parallel_formatting": 0,
+    # An acknowledged insert must be on disk, and a backfill may touch any number of days.
+    "async_insert": 0,
+    "max_partitions_per_insert_block": 0,
+    "max_query_size": 16 << 20,
+    "session_timezone": "UTC",
+}
+
+_LEDGER = """
+CREATE TABLE IF NOT EXISTS migrations (name String, applied_at DateTime('UTC') DEFAULT now())
+ENGINE = ReplacingMergeTree ORDER BY name
+"""
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+class StoreError(Exception):
+    pass
+
+
+class StoreUnavailable(StoreError):
+    """The database cannot be reached, or its schema is not ready."""
+
+
+class QueryFailed(StoreError):
+    def __init__(self, message: str, code: int | None) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Store:
+    """Synchronous, and safe to share between threads: each call borrows a client of its own.
+
+    Values go into SQL as `{name:Type}` parameters only. Give times as `{name:DateTime64(6)}`.
+    """
+
+    def __init__(self, connect: Callable[[], Client], *, embedded: bool) -> None:
+        self.embedded = embedded
+        self.reachable = False
+        self._connect = connect
+        self._idle: list[Client] = []
+        self._migrated = False
+        self._migrating = threading.Lock()
+
+    @overload
+    def rows(
+        self, sql: str, parameters: Parameters | None = None, *, settings: Parameters | None = None
+    ) -> list[dict[str, Any]]: ...
+
+    @overload
+    def rows(
+        self,
+        sql: str,
+        parameters: Parameters | None = None,
+        *,
+        type: type[Row],
+        settings: Parameters | None = None,
+    ) -> list[Row]: ...
+
+    def rows(
+        self,
+        sql: str,
+        parameters: Parameters | None = None,
+        *,
+        type: Any = Any,
+        settings: Parameters | None = None,
+    ) -> list[Any]:
+        return _decoder(type).decode_lines(self.raw(sql, parameters, "JSONEachRow", settings))
+
+    def value(self, sql: str, parameters: Parameters | None = None) -> Any:
+        """The first column of the first row, or None where there is no row."""
+        rows = _decoder(Any).decode_lines(self.raw(sql, parameters, "JSONCompactEachRow"))
+        return rows[0][0] if rows else None
+
+    def raw(
+        self,
+        sql: str,
+        parameters: Parameters | None,
+        output_format: str,
+        settings: Parameters | None = None,
+    ) -> bytes:
+        self.migrate()
+        with self._client() as client:
+            return client.raw_query(sql, _bound(parameters), dict(settings or {}), output_format)
+
+    def read_only(self, sql: str, output_format: str, limits: Parameters) -> bytes:
+        """Run a query of a user's, which ClickHouse does not let change anything."""
+        self.migrate()
+        # The embedded engine cannot take `readonly` back, so this client is not used again.
+        with self._client(reuse=False) as client:
+            return client.raw_query(sql, None, {**limits, "readonly": 1}, output_format)
+
+    def execute(self, sql: str, parameters: Parameters | None = None) -> None:
+        self.migrate()
+        with self._client() as client:
+            client.command(sql, _bound(parameters))
+
+    def insert(self, table: str, rows: Sequence[object]) -> None:
+        """Insert structs or dicts. A field left out takes its column's default."""
+        if rows:
+            self.migrate()
+            with self._client() as client:
+                client.raw_insert(table, insert_block=_encode_lines(rows), fmt="JSONEachRow")
+
+    def migrate(self) -> None:
+        """Apply the numbered migrations that the database lacks. Each is safe to run again."""
+        if self._migrated:
+            return
+        with self._migrating, self._client() as client:
+            if self._migrated:
+                return
+            client.command(_LEDGER)
+            applied = {row[0] for row in client.query("SELECT name FROM migrations").result_rows}
+            scripts = migration_scripts()
+            if newer := applied - scripts.keys():
+                raise ModeltapError(
+                    f"The store was written by a newer modeltap (migration {max(newer)}): upgrade."
+                )
+            for name in sorted(scripts.keys() - applied):
+                for statement in re.split(r";[ \t]*$", scripts[name], flags=re.MULTILINE):
+                    if re.sub(r"--.*", "", statement).strip():
+                        client.command(statement)
+                client.command("INSERT INTO migrations (name) SELECT {name:String}", {"name": name})
+            self._migrated = True
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    @contextmanager
+    def _client(self, *, reuse: bool = True) -> Iterator[Client]:
+        client = None
+        try:
+            if reuse:
+                with suppress(IndexError):
+                    client = self._idle.pop()
+            client = client or self._connect()
+            yield client
+            self.reachable = True
+        except ClickHouseError as error:
+            code = getattr(error, "code", None)
+            if client is None or (code is None and isinstance(error, OperationalError)):
+                self.reachable = False
+                raise StoreUnavailable(f"ClickHouse cannot be reached: {error}") from error
+            if code in (_UNKNOWN_TABLE, _UNKNOWN_DATABASE):
+                self._migrated = False  # the server may have come back empty
+            raise QueryFailed(str(error), code) from error
+        finally:
+            if client is not None and reuse:
+                self._idle.append(client)
+            elif client is not None:
+                client.close()
+
+
+_UNKNOWN_TABLE, _UNKNOWN_DATABASE = 60, 81
+
+
+def migration_scripts() -> dict[str, str]:
+    files = (resources.files(__package__) / "migrations").iterdir()
+    return {file.name.removesuffix(".sql"): file.read_text("utf-8") for file in files}
+
+
+@functools.cache
+def _decoder(row_type: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(row_type)
+
+
+def _bound(parameters: Parameters | None) -> dict[str, Any] | None:
+    return {name: _plain(value) for name, value in parameters.items()} if parameters else None
+
+
+def _plain(value: Any) -> Any:
+    """The client would cut a datetime to whole seconds, and fail on a lone surrogate."""
+    if isinstance(value, datetime):
+        return value.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "microseconds")
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    if isinstance(value, list | set | frozenset):
+        return [_plain(item) for item in value]
+    return value
