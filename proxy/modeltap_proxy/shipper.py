@@ -1,0 +1,142 @@
+"""Sends the spool to the collector, and deletes a segment once all of it is stored.
+
+How far a segment has been sent is not kept on disk. After a restart it is sent again from its
+start, which the collector takes without counting anything twice.
+"""
+
+import logging
+import os
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from modeltap import frames
+from modeltap.client import Client, CollectorError
+from modeltap.data_dir import try_lock
+from modeltap_proxy.spool import Ledger, segment_sizes
+
+log = logging.getLogger(__name__)
+
+# The first call after a pause goes at once; steady traffic goes in batches, which cost less.
+_POLL_SECONDS = 0.1
+_BATCH_SECONDS = 1.0
+_BATCH_BYTES = 8 << 20
+_RETRY_SECONDS = 1.0
+_QUIET_FAILURE_SECONDS = 5
+
+
+@dataclass
+class _Progress:
+    offset: int = len(frames.HEADER)
+    rewound: bool = False
+
+
+class Shipper:
+    def __init__(self, folder: Path, collector: Client) -> None:
+        self._folder = folder
+        self._collector = collector
+        self._ledger = Ledger(folder)
+        self._progress: dict[str, _Progress] = {}
+        self._foreign: set[str] = set()
+        self._failing_since: float | None = None
+        self._has_complained = False
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="shipper", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self, patience_seconds: float) -> bool:
+        """Try once more to send everything, and say whether nothing is left."""
+        self._stopping.set()
+        self._thread.join(patience_seconds)
+        return not segment_sizes(self._folder)
+
+    def ship(self) -> bool:
+        """Send all that is written, and say whether there was any."""
+        sent = False
+        for name in segment_sizes(self._folder):
+            if name not in self._foreign:
+                sent |= self._ship_segment(name)
+        self._ledger.set_backlog_since(None)
+        return sent
+
+    def _run(self) -> None:
+        while True:
+            is_last, started = self._stopping.is_set(), time.monotonic()
+            try:
+                pause = _BATCH_SECONDS if self.ship() else _POLL_SECONDS
+                self._note_success()
+            except (CollectorError, OSError) as error:
+                pause = _RETRY_SECONDS
+                self._note_failure(error)
+            if is_last:
+                return
+            self._stopping.wait(started + pause - time.monotonic())
+
+    def _ship_segment(self, name: str) -> bool:
+        path = self._folder / name
+        with path.open("rb") as file:
+            is_sealed = try_lock(file.fileno())
+            header = file.read(len(frames.HEADER))
+            if header != frames.HEADER and header.startswith(frames.FAMILY):
+                log.error("%s is in a newer spool format; it is kept until you upgrade.", path)
+                self._foreign.add(name)
+                return False
+            progress = self._progress.setdefault(name, _Progress())
+            status, sent = os.fstat(file.fileno()), False
+            while data := _read_frames(file, progress.offset, status.st_size, is_sealed):
+                if not self._ledger.backlog_seconds or is_sealed:
+                    self._ledger.set_backlog_since(status.st_mtime)
+                self._send(data, progress)
+                sent = True
+            if is_sealed:
+                path.unlink()
+                del self._progress[name]
+            return sent
+
+    def _send(self, data: bytes, progress: _Progress) -> None:
+        path = "/api/spool?rewound=1" if progress.rewound else "/api/spool"
+        try:
+            self._collector.request("POST", path, data, frames.MEDIA_TYPE)
+            progress.offset += len(data)
+        except CollectorError as error:
+            if error.status != 409 or progress.rewound:
+                raise
+            # The store lacks content that this segment sent earlier, as after a restore.
+            progress.offset, progress.rewound = len(frames.HEADER), True
+
+    def _note_failure(self, error: Exception) -> None:
+        self._failing_since = self._failing_since or time.monotonic()
+        is_lasting = time.monotonic() - self._failing_since > _QUIET_FAILURE_SECONDS
+        if is_lasting and not self._has_complained:
+            log.warning("Records wait in the spool until they can be delivered. %s", error)
+            self._has_complained = True
+
+    def _note_success(self) -> None:
+        if self._has_complained:
+            log.info("The spool has been delivered.")
+        self._failing_since, self._has_complained = None, False
+
+
+def _read_frames(file: BinaryIO, offset: int, size: int, is_sealed: bool) -> bytes:
+    """Whole frames from `offset`, about a batch of them. Damage goes too, to be counted."""
+    data = os.pread(file.fileno(), max(min(_BATCH_BYTES, size - offset), 0), offset)
+    end = 0
+    while end < len(data):
+        length = frames.frame_size(data, end)
+        if length is None and len(data) - end >= frames.PREFIX_SIZE:
+            end = frames.next_marker(data, end + 1)
+        elif length is not None and end + length <= len(data):
+            end += length
+        elif end:
+            break
+        elif length is not None and offset + length <= size:
+            return os.pread(file.fileno(), length, offset)  # one frame larger than a batch
+        elif is_sealed:
+            end = frames.next_marker(data, 1)  # torn by a kill
+        else:
+            break  # still being written
+    return data[:end]

@@ -1,0 +1,163 @@
+"""The spool: a folder of append-only segments, each written and locked by one worker."""
+
+import logging
+import mmap
+import os
+import struct
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from modeltap import frames
+from modeltap.data_dir import private_folder, try_lock
+
+log = logging.getLogger(__name__)
+
+SUFFIX = ".spool"
+MAX_WORKERS = 256
+_SEGMENT_BYTES = 32 << 20
+_SEGMENT_SECONDS = 300
+_RECOUNT_SECONDS = 0.5
+_COMPLAINT_SECONDS = 10
+_SLOT = struct.Struct("<Q")
+
+
+def spool_folder(data_dir: Path) -> Path:
+    return private_folder(data_dir / "spool")
+
+
+def segment_sizes(folder: Path) -> dict[str, int]:
+    """By name, which sorts oldest first."""
+    sizes = {}
+    for name in sorted(os.listdir(folder)):  # noqa: PTH208
+        if name.endswith(SUFFIX):
+            with suppress(FileNotFoundError):
+                sizes[name] = (folder / name).stat().st_size
+    return sizes
+
+
+class Ledger:
+    """Figures that the proxy's processes share, in a mapped file so that a full disk spares them.
+
+    Each slot has one writer: a worker's holds its drops, and the last the shipper's backlog.
+    """
+
+    _BACKLOG_SINCE = MAX_WORKERS
+
+    def __init__(self, folder: Path) -> None:
+        size = (MAX_WORKERS + 1) * _SLOT.size
+        with (folder / "ledger").open("a+b") as file:
+            if file.tell() < size:
+                file.write(bytes(size - file.tell()))
+                file.flush()
+            self._map = mmap.mmap(file.fileno(), size)
+
+    @property
+    def dropped(self) -> int:
+        return sum(map(self._get, range(MAX_WORKERS)))
+
+    def add_drops(self, worker: int, count: int) -> None:
+        _SLOT.pack_into(self._map, worker * _SLOT.size, self._get(worker) + count)
+
+    @property
+    def backlog_seconds(self) -> float:
+        since = self._get(self._BACKLOG_SINCE)
+        return max(time.time() - since, 0) if since else 0
+
+    def set_backlog_since(self, moment: float | None) -> None:
+        _SLOT.pack_into(self._map, self._BACKLOG_SINCE * _SLOT.size, int(moment or 0))
+
+    def _get(self, slot: int) -> int:
+        return int(_SLOT.unpack_from(self._map, slot * _SLOT.size)[0])
+
+
+class SpoolWriter:
+    def __init__(self, folder: Path, worker: int, max_bytes: int) -> None:
+        self._folder = folder
+        self._worker = worker
+        self._max_bytes = max_bytes
+        self._ledger = Ledger(folder)
+        self._descriptor: int | None = None
+        self._segment_size = 0
+        self._opened_at = 0.0
+        self._spool_size = 0
+        self._counted_at = self._complained_at = float("-inf")
+
+    def append(self, batch: Sequence[bytes]) -> bool:
+        """Write whole frames. False: some were dropped, and the next go to a new segment."""
+        room = self._room()
+        fitting = 0
+        while fitting < len(batch) and (room := room - len(batch[fitting])) >= 0:
+            fitting += 1
+        reason = "the spool is full"
+        try:
+            if fitting:
+                self._write(b"".join(batch[:fitting]))
+        except OSError as error:
+            fitting, reason = 0, f"the spool cannot be written ({error.strerror})"
+        if fitting < len(batch):
+            self.seal()  # so that the shipper can free its space
+            self.drop(len(batch) - fitting, reason)
+        return fitting == len(batch)
+
+    def drop(self, count: int, reason: str) -> None:
+        self._ledger.add_drops(self._worker, count)
+        if time.monotonic() - self._complained_at > _COMPLAINT_SECONDS:
+            self._complained_at = time.monotonic()
+            log.error(
+                "Records are being dropped (%d so far): %s. Calls are still relayed.",
+                self._ledger.dropped,
+                reason,
+            )
+
+    def seal_if_due(self) -> bool:
+        # Shipped bytes go only with their whole segment, so it must be small beside the cap.
+        is_due = self._descriptor is not None and (
+            self._segment_size > min(_SEGMENT_BYTES, self._max_bytes / 16)
+            or time.monotonic() - self._opened_at > _SEGMENT_SECONDS
+        )
+        if is_due:
+            self.seal()
+        return is_due
+
+    def seal(self) -> None:
+        """Closing gives up the lock, which tells the shipper that nothing more will come."""
+        if self._descriptor is not None:
+            with suppress(OSError):
+                os.close(self._descriptor)
+            self._descriptor = None
+
+    def _room(self) -> int:
+        if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
+            with suppress(OSError):
+                self._spool_size = sum(segment_sizes(self._folder).values())
+            self._counted_at = time.monotonic()
+        return self._max_bytes - self._spool_size
+
+    def _write(self, data: bytes) -> None:
+        descriptor = self._open() if self._descriptor is None else self._descriptor
+        try:
+            rest = memoryview(data)
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+        except OSError:
+            os.ftruncate(descriptor, self._segment_size)  # what counts as dropped must not arrive
+            raise
+        self._segment_size += len(data)
+        self._spool_size += len(data)
+
+    def _open(self) -> int:
+        # It gets its real name only once locked, or the shipper could take it for finished.
+        draft = self._folder / f"worker-{os.getpid()}.new"
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_CLOEXEC, 0o600)
+        try:
+            try_lock(descriptor)
+            os.write(descriptor, frames.HEADER)
+            draft.rename(self._folder / f"{time.time_ns()}-{self._worker}{SUFFIX}")
+        except OSError:
+            os.close(descriptor)
+            raise
+        self._descriptor, self._segment_size = descriptor, len(frames.HEADER)
+        self._opened_at = time.monotonic()
+        return descriptor
