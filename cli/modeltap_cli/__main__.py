@@ -1,0 +1,3 @@
+from modeltap_cli.main import main
+
+main(prog_name="modeltap")

@@ -1,0 +1,1 @@
+"""Starts and watches the processes of `serve`, `proxy` and `collector`."""
