@@ -1,4 +1,13 @@
+import uuid
+from contextlib import ExitStack
+
+import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.support.clickhouse import ClickHouseServer
+from tests.support.collector import LocalCollector
+from tests.support.product import Product
+from tests.support.upstream import Upstream
 
 settings.register_profile(
     "seeded",
@@ -8,3 +17,69 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def _upstream():
+    server = Upstream()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def upstream(_upstream):
+    """The scripted provider behind every product that these fixtures start."""
+    _upstream.reset()
+    return _upstream
+
+
+@pytest.fixture(scope="session")
+def product(_upstream, tmp_path_factory):
+    """`modeltap serve` with default settings, shared: give your calls an app of their own."""
+    running = Product(tmp_path_factory.mktemp("product"), _upstream.url)
+    yield running.start()
+    running.kill()
+
+
+@pytest.fixture(scope="module")
+def make_product(_upstream, tmp_path_factory):
+    """Makes a `Product` that is not started yet, and is killed when the module's tests end."""
+    with ExitStack() as stack:
+
+        def make(config="", **options):
+            made = Product(tmp_path_factory.mktemp("product"), _upstream.url, config, **options)
+            stack.callback(made.kill)
+            return made
+
+        yield make
+
+
+@pytest.fixture(scope="session")
+def clickhouse(tmp_path_factory):
+    server = ClickHouseServer(tmp_path_factory.mktemp("clickhouse"))
+    yield server.start()
+    server.stop()
+
+
+@pytest.fixture(scope="module")
+def make_collector(clickhouse, tmp_path_factory):
+    """Makes a `LocalCollector` on a new database, or on a named one to stand for a restart.
+
+    A process can embed one data directory at a time, so these use the HTTP interface.
+    """
+    with ExitStack() as stack:
+
+        def make(config="", database=None, **options):
+            url = f"{clickhouse.url}/{database or f'test_{uuid.uuid4().hex}'}"
+            made = LocalCollector(tmp_path_factory.mktemp("collector"), url, config, **options)
+            stack.callback(made.close)
+            return made
+
+        yield make
+
+
+@pytest.fixture
+def collector(make_collector):
+    made = make_collector()
+    yield made
+    made.close()
