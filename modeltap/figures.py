@@ -1,0 +1,57 @@
+"""Figures as people read them. What is unknown says so, and what is tiny never reads as zero."""
+
+import math
+from datetime import datetime
+
+UNKNOWN = "unknown"
+
+
+def count(number: float | None) -> str:
+    return UNKNOWN if number is None else f"{number:,.0f}"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def cost(usd: float | None) -> str:
+    if usd is None:
+        return UNKNOWN
+    if usd == 0:
+        return "$0"
+    places = max(2, 1 - math.floor(math.log10(abs(usd))))  # two significant digits at least
+    return f"${usd:,.{places}f}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
+    if 0 < seconds < 0.001:
+        return "<1 ms"
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 59.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes < 60:
+        return f"{minutes} min {rest} s"
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours} h {minutes} min" if hours < 48 else f"{hours // 24} d {hours % 24} h"
+
+
+def size(length: float | None) -> str:
+    if length is None:
+        return UNKNOWN
+    for unit in ("B", "kB", "MB", "GB"):
+        if length < 999.5:
+            return f"{length:.3g} {unit}"
+        length /= 1000
+    return f"{length:,.1f} TB"
+
+
+def moment(when: datetime | str | None, pattern: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
+    """A datetime or RFC 3339 text, in the local time zone."""
+    if when is None:
+        return UNKNOWN
+    parsed = datetime.fromisoformat(when) if isinstance(when, str) else when
+    return parsed.astimezone().strftime(pattern)
