@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-Unit = Literal["share", "tokens", "seconds", "usd", "score"]
+Unit = Literal["share", "tokens", "characters", "seconds", "usd", "score"]
 
 
 class Cause(Struct, kw_only=True):
@@ -16,6 +16,7 @@ class Cause(Struct, kw_only=True):
     share: float  # of the excess, from 0 to 1
     calls: int = 0  # how many of the window's calls have this value
     first_seen: datetime | None = None  # set only where the value is new
+    replaces: str | None = None  # the value that a new one took over from
     filter: dict[str, str] = {}  # query parameters of /api/calls that list those calls
 
 
@@ -42,4 +43,5 @@ class Finding(Struct, kw_only=True):
     after: float
     unit: Unit = "share"
     causes: list[Cause] = []  # best first; empty when nothing stands out
+    filter: dict[str, str] = {}  # query parameters of /api/calls: the window's calls, worst first
     examples: list[Example] = []  # worst first

@@ -1,0 +1,114 @@
+"""SQL for the items that signals are measured on: calls, tasks, tool results and scores.
+
+Every source has the columns app, environment, at, span_id (of the call that stands for the item),
+conversation_id and actor. The actor is the user, or else the conversation, or else the call.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from modeltap_collector.calls.filters import Where
+from modeltap_collector.drift.signals import Measure, SourceName
+from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
+
+_ENVIRONMENT = f"ifNull(environment, '{DEFAULT_ENVIRONMENT}')"
+_ACTOR = """multiIf(
+    ifNull(user, '') != '', cityHash64('user', assumeNotNull(user)),
+    conversation_id != '', cityHash64(conversation_id),
+    cityHash64(at, span_id)
+) AS actor"""
+_KEY = "cityHash64(started_at, span_id) AS call_key"
+_LARGEST_SCORE = 1e12  # so that sums of squares stay finite
+
+
+class Scope(NamedTuple):
+    """What has a baseline of its own."""
+
+    app: str
+    environment: str
+
+
+@dataclass
+class Selection:
+    """The items of some period, of one scope or of all. Holds the parameters of its SQL."""
+
+    start: datetime
+    end: datetime
+    scope: Scope | None = None
+
+    def __post_init__(self) -> None:
+        self._bound = Where()
+        self.bind, self.parameters = self._bound.bind, self._bound.parameters
+        self._times = [self.bind(moment, "DateTime64(6)") for moment in (self.start, self.end)]
+        self._scope = [self.bind(name) for name in self.scope or ()]
+
+    def items(self, source: SourceName) -> str:
+        return {
+            "calls": self._calls,
+            "tasks": self._tasks,
+            "tools": self._tools,
+            "scores": self._scores,
+        }[source]()
+
+    def values(self, measure: Measure) -> str:
+        """The items that have a value for the measure, with that `value`."""
+        is_series = "1"
+        if measure.source == "scores":
+            is_series = f"signal = {self.bind(measure.signal)}"
+            is_series += f" AND variant = {self.bind(measure.variant)}"
+        return f"""
+            SELECT *, assumeNotNull({measure.value}) AS value FROM ({self.items(measure.source)})
+            WHERE isNotNull({measure.value}) AND {is_series}"""
+
+    def holds(self, time: str = "started_at", *, has_environment: bool = True) -> str:
+        """The condition that selects a table's rows."""
+        condition = f"{time} >= {self._times[0]} AND {time} < {self._times[1]}"
+        if self._scope:
+            condition += f" AND app = {self._scope[0]}"
+        if self._scope and has_environment:
+            condition += f" AND {_ENVIRONMENT} = {self._scope[1]}"
+        return condition
+
+    def _calls(self) -> str:
+        return f"""
+            SELECT *, {_ACTOR} FROM (
+                SELECT
+                    {_KEY}, app, {_ENVIRONMENT} AS environment, started_at AS at, span_id, user,
+                    operation, outcome, refusal, input_tokens, output_tokens,
+                    turn.input_chars AS input_chars, turn.output_chars AS output_chars
+                FROM calls WHERE {self.holds()} AND operation != 'side'
+            ) AS own
+            ANY LEFT JOIN (
+                SELECT {_KEY}, conversation_id, retry
+                FROM call_links WHERE {self.holds(has_environment=False)}
+            ) AS links USING call_key"""
+
+    def _tasks(self) -> str:
+        return f"""
+            SELECT
+                cityHash64(started_at, first_span_id) AS call_key, app,
+                {_ENVIRONMENT} AS environment, started_at AS at, first_span_id AS span_id,
+                conversation_id, duration_seconds, cost_usd, {_ACTOR}
+            FROM tasks WHERE {self.holds()} AND state = 'completed' AND NOT partial"""
+
+    def _tools(self) -> str:
+        return self._on_calls(f"""
+            SELECT
+                cityHash64(reported_at, reported_by) AS call_key, app,
+                {_ENVIRONMENT} AS environment, reported_at AS at, reported_by AS span_id,
+                tool, error
+            FROM tool_spans WHERE {self.holds("reported_at")}""")
+
+    def _scores(self) -> str:
+        return self._on_calls(f"""
+            SELECT
+                {_KEY}, app, {_ENVIRONMENT} AS environment, started_at AS at, span_id,
+                concat('score:', name) AS signal, series AS variant, value AS score
+            FROM scores WHERE {self.holds()} AND abs(score) < {_LARGEST_SCORE}""")
+
+    def _on_calls(self, items: str) -> str:
+        return f"""
+            SELECT *, {_ACTOR} FROM ({items}) AS items
+            ANY LEFT JOIN (SELECT call_key, user, conversation_id FROM ({self._calls()})) AS their
+            USING call_key"""

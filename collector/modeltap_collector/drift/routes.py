@@ -1,0 +1,145 @@
+"""The drift routes, and the jobs that check for drift and call webhooks."""
+
+import asyncio
+import threading
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from pydantic import Field, ValidationError
+
+from modeltap.config.drift import DetectionConfig
+from modeltap_collector.api import ApiError, Arguments, Moment
+from modeltap_collector.collector import Collector
+from modeltap_collector.drift.gauges import Gauges
+from modeltap_collector.drift.lifecycle import Decision
+from modeltap_collector.drift.monitor import Monitor
+from modeltap_collector.drift.series import DAY, WEEK
+from modeltap_collector.drift.status import Status, matching
+from modeltap_collector.drift.views import Alert, AlertDetail, Alerts, Backtest, Overview, State
+from modeltap_collector.drift.webhook import Notifier
+
+CHECK_SECONDS = 300
+
+
+class ScopeFilter(Arguments):
+    app: str | None = None
+    environment: str | None = None
+
+
+class AlertFilter(ScopeFilter):
+    signal: str | None = None
+    state: State | None = None
+    since: Moment | None = Field(None, description="Only alerts that had not ended by then.")
+    limit: int = Field(1000, ge=1, le=10_000)
+
+
+class OverviewFilter(ScopeFilter):
+    hours: int = Field(WEEK, ge=DAY, le=5 * WEEK, description="How far back the charts go.")
+    charts: bool = True
+
+
+class OneAlert(Arguments):
+    id: str = Field(max_length=100)
+
+
+class BacktestRequest(Arguments):
+    app: str
+    since: Moment | None = Field(None, description="Default: 30 days before `until`.")
+    until: Moment | None = None
+    settings: dict[str, Any] = Field({}, description="Keys of [apps.APP.drift] to try.")
+
+
+class Drift:
+    def __init__(self, collector: Collector) -> None:
+        self._deriver = collector.deriver
+        self.monitor = Monitor(collector.store, collector.config, collector.public_url)
+        self.status = Status(collector.store, collector.config, self.monitor)
+        self.notifier = Notifier(collector.store, collector.config, self.monitor.ledger)
+        self.gauges = Gauges(collector.public_url, self.notifier)
+        self._publishing = threading.Lock()
+
+    async def run(self) -> None:
+        await asyncio.to_thread(self._publish)
+        while True:
+            await asyncio.sleep(CHECK_SECONDS)
+            await asyncio.to_thread(self.monitor.check)
+            await asyncio.to_thread(self._publish)
+
+    def check_now(self) -> None:
+        self._deriver.catch_up()
+        self.monitor.check(even_if_unchanged=True)
+        self._publish()
+
+    def decide(self, alert_id: str, decision: Decision) -> Alert:
+        alert = self.monitor.decide(alert_id, decision)
+        self._publish()
+        return alert
+
+    def alerts(self, wanted: AlertFilter) -> Alerts:
+        where = matching(**wanted.model_dump(exclude={"since", "limit"}))
+        if wanted.since:
+            where.add(f"ended_at IS NULL OR ended_at > {where.bind(wanted.since, 'DateTime64(6)')}")
+        return Alerts(self.monitor.ledger.alerts(where, wanted.limit))
+
+    def _publish(self) -> None:
+        with self._publishing:  # or an older snapshot could overwrite a newer one
+            self.gauges.overview = self.status.overview(None, None, 3 * DAY, with_charts=False)
+        self.notifier.wake()
+
+
+def install(collector: Collector) -> None:
+    drift = Drift(collector)
+    collector.registry.register(drift.gauges)
+    collector.jobs += [drift.run, drift.notifier.run]
+
+    @collector.api.get("/api/alerts")
+    def alerts(wanted: AlertFilter) -> Alerts:
+        """List drift alerts: the open ones, then the newest."""
+        return drift.alerts(wanted)
+
+    @collector.api.get("/api/alerts/{id}")
+    def alert(wanted: OneAlert) -> AlertDetail:
+        """One alert with its chart, prompt diff, worst conversations and incident."""
+        return drift.status.detail(wanted.id)
+
+    @collector.api.post("/api/alerts/{id}/accept")
+    def accept(wanted: OneAlert) -> Alert:
+        """Make the alert's new level the baseline."""
+        return drift.decide(wanted.id, "accepted")
+
+    @collector.api.post("/api/alerts/{id}/dismiss")
+    def dismiss(wanted: OneAlert) -> Alert:
+        """Keep the baseline, and silence the signal until it recovers or worsens."""
+        return drift.decide(wanted.id, "dismissed")
+
+    @collector.api.get("/api/drift")
+    def overview(wanted: OverviewFilter) -> Overview:
+        """Each app's signals against their baselines, as of the last check."""
+        return drift.status.overview(wanted.app, wanted.environment, wanted.hours, wanted.charts)
+
+    @collector.api.post("/api/drift/check")
+    def check(wanted: AlertFilter) -> Alerts:
+        """Evaluate all stored history now, by the calls' own times, and list the alerts."""
+        drift.check_now()
+        return drift.alerts(wanted)
+
+    @collector.api.post("/api/drift/backtest")
+    def backtest(wanted: BacktestRequest) -> Backtest:
+        """List the alerts that other settings would have raised on one app's hourly signals."""
+        settings = _tried_settings(collector.config.app(wanted.app).drift, wanted.settings)
+        until = min(wanted.until or datetime.now(UTC), datetime.now(UTC))
+        since = wanted.since or until - timedelta(days=30)
+        if since >= until:
+            raise ApiError(400, "since must be before until.")
+        collector.deriver.catch_up()
+        return drift.monitor.backtest(wanted.app, settings, since, until)
+
+
+def _tried_settings(configured: DetectionConfig, tried: dict[str, Any]) -> DetectionConfig:
+    kept = configured.model_dump(include=set(DetectionConfig.model_fields), exclude_unset=True)
+    try:
+        return DetectionConfig.model_validate(kept | tried)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = ".".join(map(str, ("settings", *fault["loc"])))
+        raise ApiError(400, f"{name}: {fault['msg'].removeprefix('Value error, ')}.") from None

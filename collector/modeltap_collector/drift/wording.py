@@ -1,0 +1,54 @@
+"""Puts a finding into one sentence."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from modeltap_collector.drift.findings import Cause, Unit
+from modeltap_collector.drift.signals import Measure
+
+_ITEMS = {"calls": "calls", "tasks": "tasks", "tools": "tool results", "scores": "scored calls"}
+_DIMENSIONS = {"served_model": "model", "parameters": "parameter"}
+_LONGEST_VALUE = 80
+
+
+def summary(
+    measure: Measure,
+    before: float,
+    after: float,
+    since: datetime,
+    items: int,
+    causes: Sequence[Cause],
+) -> str:
+    suffix = f" {measure.unit}" if measure.unit in ("tokens", "characters") else ""
+    move = f"{_amount(before, measure.unit)} → {_amount(after, measure.unit)}{suffix}"
+    period = f"since {_moment(since)} UTC, over {items:,} {_ITEMS[measure.source]}"
+    reason = "no model, prompt, release, tool, category, tag or user stands out"
+    if causes:
+        reason = _cause(causes[0], "excess" if after > before else "drop", since)
+    return f"{measure.label} {move} {period}; {reason}."
+
+
+def _cause(cause: Cause, noun: str, since: datetime) -> str:
+    dimension = _DIMENSIONS.get(cause.dimension, cause.dimension.replace("_", " "))
+    words = f"{cause.share:.0%} of the {noun} is on {dimension} {_short(cause.value)}"
+    if cause.replaces:
+        words += f" (was {_short(cause.replaces)})"
+    if seen := cause.first_seen:
+        words += f", first seen {f'{seen:%H:%M}' if seen.date() == since.date() else _moment(seen)}"
+    return words
+
+
+def _amount(value: float, unit: Unit) -> str:
+    if unit == "share":
+        return f"{value:.1%}" if value >= 0.001 or value < 0.00005 else f"{value:.2%}"
+    number = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return {"usd": f"${number}", "seconds": f"{number} s"}.get(unit, number)
+
+
+def _moment(moment: datetime) -> str:
+    return f"{moment.day} {moment:%b %H:%M}"
+
+
+def _short(value: str) -> str:
+    value = "".join(letter if letter.isprintable() else " " for letter in value)
+    return value if len(value) <= _LONGEST_VALUE else f"{value[: _LONGEST_VALUE - 1]}…"
