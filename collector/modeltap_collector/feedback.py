@@ -1,0 +1,158 @@
+"""`POST /api/feedback`: an outcome that only the application knows, kept as a score.
+
+Feedback often arrives before its call, or before the last call of its task. So it is stored as
+given and looked at again at growing intervals, and its score moves if a later call turns up.
+"""
+
+import asyncio
+import threading
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Literal
+
+from msgspec import Struct
+from pydantic import Field, StringConstraints
+
+from modeltap.call import CallFields
+from modeltap.masking import mask_text
+from modeltap.scores import Score
+from modeltap_collector.api import ApiError, Arguments
+from modeltap_collector.calls.catalog import KEYS_TYPE, CallKey, normal_id
+from modeltap_collector.collector import Collector
+from modeltap_collector.scores import write_scores
+
+MAX_WAITING = 10_000
+WAIT_FOR_ANY_CALL = timedelta(days=1)
+WAIT_FOR_LATER_CALLS = timedelta(minutes=5)
+_FIRST_LOOK = timedelta(seconds=1.5)
+_CLOCK_SKEW = timedelta(seconds=5)
+_LOOKS_AT_ONCE = 50
+_NEVER = datetime.max.replace(tzinfo=UTC)
+
+
+class NewFeedback(Arguments):
+    id: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
+    name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
+    value: float = Field(ge=-1e15, le=1e15)  # true is 1 and false is 0
+    note: str | None = Field(None, max_length=4000)
+
+
+class Receipt(Struct):
+    status: Literal["attached", "waiting"]
+    span_id: str | None
+
+
+class _Row(Struct):
+    id: str
+    name: str
+    value: float
+    note: str | None
+    given_at: datetime
+    started_at: datetime | None = None  # with `span_id`, the call that holds the score
+    span_id: str | None = None
+    due_at: datetime | None = None  # when to look for its calls again
+
+
+_ROWS = f"SELECT {', '.join(_Row.__struct_fields__)} FROM feedback"
+_OF_CALL = "name = {name:String} AND span_id = {span:String} AND started_at = {at:DateTime64(6)}"
+# What a conversation went on to say after the feedback is not what the feedback was about.
+_FINAL_CALL = f"""
+SELECT {", ".join(CallFields.__struct_fields__)} FROM calls
+WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}}
+ORDER BY operation = 'side', operation = 'embeddings', started_at > {{until:DateTime64(6)}},
+    started_at DESC, span_id
+LIMIT 1
+"""
+
+
+class Feedback:
+    def __init__(self, collector: Collector) -> None:
+        self._collector = collector
+        self._store = collector.store
+        self._lock = threading.Lock()
+        self._due_at = datetime.now(UTC)  # an earlier run may have left some waiting
+
+    def add(self, given: NewFeedback, now: datetime) -> Receipt:
+        """Feedback replaces the earlier one with the same id and name."""
+        note = mask_text(given.note) if given.note else None
+        row = _Row(normal_id(given.id), mask_text(given.name), given.value, note, now)
+        with self._lock:
+            query = f"{_ROWS} WHERE id = {{id:String}} AND name = {{name:String}}"
+            for earlier in self._store.rows(query, {"id": row.id, "name": row.name}, type=_Row):
+                row.started_at, row.span_id = earlier.started_at, earlier.span_id
+            call = self._final_call(row)
+            if call is None:
+                self._require_room()
+            self._place(row, call, now, is_new=True)
+        return Receipt("attached", call.span_id) if call else Receipt("waiting", None)
+
+    def look_again(self, now: datetime) -> None:
+        """Place some of the feedback that is due."""
+        query = f"{_ROWS} WHERE due_at <= {{now:DateTime64(6)}} ORDER BY due_at LIMIT {{n:UInt32}}"
+        with self._lock:
+            for row in self._store.rows(query, {"now": now, "n": _LOOKS_AT_ONCE}, type=_Row):
+                self._place(row, self._final_call(row), now, is_new=False)
+            soonest = self._store.value("SELECT min(due_at) FROM feedback")
+            self._due_at = datetime.fromisoformat(soonest) if soonest else _NEVER
+
+    async def run(self) -> None:
+        while True:
+            if (now := datetime.now(UTC)) >= self._due_at:
+                await asyncio.to_thread(self.look_again, now)
+            await asyncio.sleep(0.5)
+
+    def _place(self, row: _Row, call: CallFields | None, now: datetime, *, is_new: bool) -> None:
+        if call and (is_new or call.span_id != row.span_id):
+            if row.started_at and row.span_id and row.span_id != call.span_id:
+                self._withdraw(row, (row.started_at, row.span_id))
+            if self._collector.config.app(call.app).content == "none":
+                row.note = None
+            self._score(call, row)
+            row.started_at, row.span_id = call.started_at, call.span_id
+        age = now - row.given_at
+        names_one_call = call and row.id in (call.span_id, call.response_id, call.request_id)
+        if names_one_call or age > (WAIT_FOR_LATER_CALLS if call else WAIT_FOR_ANY_CALL):
+            row.due_at = None
+        else:
+            row.due_at = now + max(_FIRST_LOOK, age * (2 if call else 0.5))
+            self._due_at = min(self._due_at, row.due_at)
+        self._store.insert("feedback", [row])
+
+    def _withdraw(self, row: _Row, key: CallKey) -> None:
+        """Take the score off a call, giving back any that the call had under another id."""
+        parameters = {"id": row.id, "name": row.name, "at": key[0], "span": key[1]}
+        query = f"{_ROWS} WHERE {_OF_CALL} AND id != {{id:String}} ORDER BY given_at DESC LIMIT 1"
+        others = self._store.rows(query, parameters, type=_Row)
+        if others and (call := self._last_of([key], row.given_at)):
+            self._score(call, others[0])
+        else:
+            query = f"DELETE FROM scores WHERE {_OF_CALL} AND source = 'feedback'"
+            self._store.execute(query, parameters)
+
+    def _score(self, call: CallFields, row: _Row) -> None:
+        score = Score(name=row.name, value=row.value, reason=row.note, source="feedback")
+        write_scores(self._store, [(call, score)])
+
+    def _final_call(self, row: _Row) -> CallFields | None:
+        keys = list(self._collector.catalog.resolve(row.id))
+        return self._last_of(keys, row.given_at) if keys else None
+
+    def _last_of(self, keys: list[CallKey], given_at: datetime) -> CallFields | None:
+        parameters = {"keys": keys, "until": given_at + _CLOCK_SKEW}
+        return next(iter(self._store.rows(_FINAL_CALL, parameters, type=CallFields)), None)
+
+    def _require_room(self) -> None:
+        query = "SELECT count() FROM feedback WHERE span_id IS NULL AND due_at IS NOT NULL"
+        if self._store.value(query) >= MAX_WAITING:
+            raise ApiError(
+                404, f"No call has this id, and {MAX_WAITING} others are waiting for theirs."
+            )
+
+
+def install(collector: Collector) -> None:
+    feedback = Feedback(collector)
+    collector.jobs.append(feedback.run)
+
+    @collector.api.post("/api/feedback")
+    def give(given: NewFeedback) -> Receipt:
+        """Score a call, or the final call of a trace or task. Feedback may come first."""
+        return feedback.add(given, datetime.now(UTC))
