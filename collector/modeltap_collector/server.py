@@ -10,17 +10,28 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from modeltap_collector import scores, spool_route, sql_route
+from modeltap_collector import feedback, scores, spool_route, sql_route
 from modeltap_collector.access import Access
 from modeltap_collector.api import ApiError, json_response
 from modeltap_collector.calls import routes as call_routes
 from modeltap_collector.collector import Collector
+from modeltap_collector.drift import routes as drift_routes
 from modeltap_collector.metrics import routes as metric_routes
 from modeltap_collector.store import QueryFailed, StoreError, StoreUnavailable
+from modeltap_collector.tasks import routes as task_routes
 
 log = logging.getLogger(__name__)
 
-FEATURES = (spool_route, call_routes, sql_route, metric_routes, scores)
+FEATURES = (
+    spool_route,
+    call_routes,
+    sql_route,
+    metric_routes,
+    scores,
+    feedback,
+    task_routes,
+    drift_routes,
+)
 _THREADS = 16
 _RETRY_SECONDS = 2
 

@@ -8,6 +8,7 @@ import logging
 import os
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -15,6 +16,7 @@ from typing import BinaryIO
 from modeltap import frames
 from modeltap.client import Client, CollectorError
 from modeltap.data_dir import try_lock
+from modeltap.proxy_report import REPORT_SECONDS, ProxyReport
 from modeltap_proxy.spool import Ledger, segment_sizes
 
 log = logging.getLogger(__name__)
@@ -34,7 +36,9 @@ class _Progress:
 
 
 class Shipper:
-    def __init__(self, folder: Path, collector: Client) -> None:
+    def __init__(self, folder: Path, collector: Client, report: ProxyReport | None = None) -> None:
+        self._report = report
+        self._reported_at = float("-inf")
         self._folder = folder
         self._collector = collector
         self._ledger = Ledger(folder)
@@ -67,6 +71,7 @@ class Shipper:
         while True:
             is_last, started = self._stopping.is_set(), time.monotonic()
             try:
+                self._report_if_due()
                 pause = _BATCH_SECONDS if self.ship() else _POLL_SECONDS
                 self._note_success()
             except (CollectorError, OSError) as error:
@@ -75,6 +80,14 @@ class Shipper:
             if is_last:
                 return
             self._stopping.wait(started + pause - time.monotonic())
+
+    def _report_if_due(self) -> None:
+        if self._report and time.monotonic() - self._reported_at > REPORT_SECONDS:
+            self._report.dropped = self._ledger.dropped
+            self._report.spool_bytes = sum(segment_sizes(self._folder).values())
+            with suppress(CollectorError):
+                self._collector.post("/api/proxies", self._report)
+                self._reported_at = time.monotonic()
 
     def _ship_segment(self, name: str) -> bool:
         path = self._folder / name

@@ -1,6 +1,5 @@
 """`modeltap serve`, `modeltap proxy` and `modeltap collector`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +8,10 @@ import click
 from modeltap.config import load_config
 from modeltap.data_dir import default_data_dir
 from modeltap.network import CONSOLE_PORT, DEFAULT_URL, PROXY_PORT
+from modeltap_cli.options import Decorator, with_options
 from modeltap_cli.serving.launch import Plan, launch
 from modeltap_proxy.spool import MAX_WORKERS
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _PORT = click.IntRange(0, 65535)
 
 
@@ -70,15 +69,6 @@ _CONSOLE_PORT: Decorator = click.option(
 )
 
 
-def _with(*options: Decorator) -> Decorator:
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        for option in reversed(options):
-            function = option(function)
-        return function
-
-    return decorate
-
-
 def _launch(
     config: Path | None, data_dir: Path | None, upstream: dict[str, str] | None = None, **rest: Any
 ) -> None:
@@ -86,7 +76,7 @@ def _launch(
 
 
 @click.command()
-@_with(*_COMMON, *_PROXY, _CONSOLE_PORT)
+@with_options(*_COMMON, *_PROXY, _CONSOLE_PORT)
 def serve(**options: Any) -> None:
     """Run the proxy and the collector.
 
@@ -98,7 +88,7 @@ def serve(**options: Any) -> None:
 
 
 @click.command()
-@_with(*_COMMON, *_PROXY)
+@with_options(*_COMMON, *_PROXY)
 @click.option(
     "--collector-url",
     "--url",
@@ -116,7 +106,7 @@ def proxy(**options: Any) -> None:
 
 
 @click.command()
-@_with(*_COMMON, _CONSOLE_PORT)
+@with_options(*_COMMON, _CONSOLE_PORT)
 def collector(**options: Any) -> None:
     """Run the collector alone.
 

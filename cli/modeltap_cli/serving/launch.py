@@ -14,7 +14,9 @@ from modeltap import data_dir
 from modeltap.client import Client
 from modeltap.config import Config
 from modeltap.errors import ModeltapError
+from modeltap.masking import mask_text
 from modeltap.network import is_loopback, local_url
+from modeltap.proxy_report import ProxyReport
 from modeltap_cli.serving import banner
 from modeltap_cli.serving.listeners import listen
 from modeltap_cli.serving.orders import Orders, start_logging
@@ -88,7 +90,7 @@ class _Launch:
             for child in supervisor.children:
                 child.wait_until_ready()
             if workers:
-                shipper = Shipper(spool_folder(self._folder), self._collector)
+                shipper = Shipper(spool_folder(self._folder), self._collector, self._report())
                 shipper.start()
             click.echo("\n".join(self._banner()))
             supervisor.watch()
@@ -104,6 +106,11 @@ class _Launch:
             if shipper and not shipper.stop(_LAST_SHIPMENT_SECONDS):
                 log.warning("Some records stay in the spool, and are sent at the next start.")
             supervisor.stop(collectors)
+
+    def _report(self) -> ProxyReport:
+        upstreams = {name: mask_text(up.url) for name, up in self._plan.config.upstreams.items()}
+        url = self._url(self._proxy_sockets)
+        return ProxyReport(socket.gethostname(), url, upstreams, bool(self._proxy_token))
 
     def _banner(self) -> list[str]:
         config, lines = self._plan.config, []

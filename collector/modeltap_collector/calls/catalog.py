@@ -17,7 +17,7 @@ from modeltap_collector.store import Store
 
 CallKey = tuple[datetime, str]  # started_at and span_id: the key of `calls`
 KEYS_TYPE = "Array(Tuple(DateTime64(6), String))"
-Sort = Literal["time", "cost", "latency", "input", "output", "score"]
+Sort = Literal["time", "arrival", "cost", "latency", "input", "output", "score"]
 
 MAX_LOOKUP_CALLS = 5000
 _TRACE_ID = re.compile(r"[0-9a-f]{32}", re.IGNORECASE)
@@ -57,6 +57,7 @@ class Catalog:
         # Each gives an SQL number to sort by, highest first.
         self.sorts: dict[str, Callable[[CallFilter, Where], str]] = {
             "time": lambda wanted, where: "0",
+            "arrival": lambda wanted, where: "toUnixTimestamp64Micro(received_at)",
             "cost": lambda wanted, where: "ifNull(cost_usd, -1)",
             "latency": lambda wanted, where: "duration_seconds",
             "input": lambda wanted, where: "ifNull(input_tokens, -1)",

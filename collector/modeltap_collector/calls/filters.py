@@ -40,6 +40,7 @@ class CallFilter(Arguments):
     q: str | None = Field(None, max_length=1000, description="Words that the call introduced.")
     since: Moment | None = None
     until: Moment | None = None
+    received_since: Moment | None = Field(None, description="By arrival in the store.")
     # The features that own these apply them, through `Catalog.filters`.
     tool: str | None = None
     tool_error: bool | None = None
@@ -88,6 +89,7 @@ def own_conditions(wanted: CallFilter, where: Where) -> None:
         if (value := getattr(wanted, column)) is not None:
             where.add(f"{column} = {where.bind(value)}")
     where.between("started_at", wanted.since, wanted.until)
+    where.between("received_at", wanted.received_since, None)
     if wanted.environment is not None:
         environment = where.bind(wanted.environment)
         where.add(f"ifNull(environment, '{DEFAULT_ENVIRONMENT}') = {environment}")

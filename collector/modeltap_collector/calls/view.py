@@ -1,6 +1,7 @@
 """A call as the API shows it."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any, Literal
 
 import msgspec
@@ -26,6 +27,7 @@ class ToolCallView(Struct):
 
 
 class CallView(CallFields, kw_only=True, omit_defaults=False, gc=True):
+    received_at: datetime
     preview: str = ""
     # "omitted": stored, but not in this answer. "missing": some of it is gone from the store.
     content: Literal["kept", "not_kept", "omitted", "missing"] = "omitted"
@@ -48,6 +50,7 @@ class CallView(CallFields, kw_only=True, omit_defaults=False, gc=True):
 COLUMNS = ", ".join(
     (
         *CallFields.__struct_fields__,
+        "received_at",
         "preview",
         "arrayMap(t -> map('id', nullIf(t.id, ''), 'name', t.name), turn.tool_calls) AS tool_calls",
     )

@@ -2,15 +2,18 @@
 
 import shutil
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 
 from msgspec import Struct
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector as MetricSource
 
+from modeltap.proxy_report import REPORT_SECONDS, ProxyReport
 from modeltap_collector.collector import Collector
 from modeltap_collector.store import StoreError
 
+_MAX_PROXIES = 1000
 _STORE_SIZE = "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database = database()"
 
 
@@ -26,12 +29,23 @@ class Status(Struct):
     disk_total_bytes: int
     ingest_lag_seconds: float | None
     derive_lag_seconds: float
+    proxies: list[ProxyReport]
 
 
 class Health(MetricSource):
     def __init__(self, collector: Collector) -> None:
         self._collector = collector
         self._version = version("modeltap")
+        self._proxies: dict[tuple[str, str], ProxyReport] = {}
+
+    def note_proxy(self, report: ProxyReport) -> None:
+        report.seen_at = datetime.now(UTC)
+        live = [*self._live_proxies()[-_MAX_PROXIES:], report]
+        self._proxies = {(proxy.machine, proxy.url): proxy for proxy in live}
+
+    def _live_proxies(self) -> list[ProxyReport]:
+        since = datetime.now(UTC) - timedelta(seconds=3 * REPORT_SECONDS)
+        return [proxy for proxy in self._proxies.values() if (proxy.seen_at or since) > since]
 
     def status(self) -> Status:
         collector = self._collector
@@ -52,6 +66,7 @@ class Health(MetricSource):
             disk_total_bytes=disk.total,
             ingest_lag_seconds=collector.ingest.lag_seconds,
             derive_lag_seconds=collector.deriver.lag_seconds,
+            proxies=self._live_proxies(),
         )
 
     def collect(self) -> Iterator[Metric]:

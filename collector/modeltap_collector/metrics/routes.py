@@ -4,12 +4,15 @@ import asyncio
 import math
 from collections.abc import Iterable
 
+import msgspec
 import prometheus_client
 from aiohttp import web
 from prometheus_client.core import Metric
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector as MetricSource
 
+from modeltap.proxy_report import ProxyReport
+from modeltap_collector.api import ApiError
 from modeltap_collector.collector import Collector
 from modeltap_collector.metrics.exposition import Scrapers, families
 from modeltap_collector.metrics.health import Health, Status
@@ -49,3 +52,11 @@ def install(collector: Collector) -> None:
     def status() -> Status:
         """The collector's version and health."""
         return health.status()
+
+    @collector.api.routes.post("/api/proxies")
+    async def proxies(request: web.Request) -> web.Response:
+        try:
+            health.note_proxy(msgspec.json.decode(await request.read(), type=ProxyReport))
+        except (ValueError, RecursionError) as error:
+            raise ApiError(400, f"This is not a proxy's report: {error}.") from None
+        return web.json_response({})

@@ -1,0 +1,17 @@
+"""What a proxy tells its collector about itself, for `modeltap doctor` and `modeltap run`."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+REPORT_SECONDS = 5
+
+
+class ProxyReport(Struct):
+    machine: str
+    url: str  # as that machine reaches it
+    upstreams: dict[str, str]
+    needs_token: bool
+    dropped: int = 0
+    spool_bytes: int = 0
+    seen_at: datetime | None = None  # set by the collector
