@@ -37,7 +37,10 @@ def clean_environment(**variables):
 class Product(Console):
     """Every built-in upstream leads to `upstream_url`. `config` is the text of modeltap.toml."""
 
-    def __init__(self, folder, upstream_url, config="", arguments=(), environment=None):
+    def __init__(
+        self, folder, upstream_url, config="", arguments=(), environment=None, command=MODELTAP
+    ):
+        self._command = command
         self.folder = folder
         self.data_dir = folder / "data"
         self.log = folder / "modeltap.log"
@@ -61,7 +64,7 @@ class Product(Console):
             urls.append(self.console_url)
         with self.log.open("ab") as log:
             process = self.processes[command] = subprocess.Popen(
-                [*MODELTAP, command, *options],
+                [*self._command, command, *options],
                 cwd=self.folder,
                 env=self.environment,
                 stdout=log,
