@@ -28,7 +28,7 @@ LINK_HEADERS = frozenset(
 )
 
 # Two conversations seldom get the same reply of this length, so it may stand for its history.
-_DISTINCTIVE_CHARS = 80
+DISTINCTIVE_CHARS = 80
 _KEY_MASK = (1 << 63) - 1
 _AWS_ATTEMPT = re.compile(r"attempt=(\d{1,3})")
 _NO_MESSAGE = MessageFacts("assistant", 0, 0, 0, 0, (), ())
@@ -152,7 +152,8 @@ def _ids_key(requests: tuple[ToolRequest, ...]) -> int:
 
 
 def _reply_key(reply: MessageFacts, asked: int, earlier_reply: int) -> int:
-    context = 0 if reply.text_chars >= _DISTINCTIVE_CHARS else asked + earlier_reply
+    is_short = reply.text_chars < DISTINCTIVE_CHARS
+    context = asked + earlier_reply if is_short and earlier_reply else 0
     # Tripled, to differ from the key of a history that holds these messages alone.
     return 3 * (reply.fingerprint + context) & _KEY_MASK
 

@@ -27,7 +27,7 @@ ALTER TABLE calls ADD COLUMN IF NOT EXISTS turn Tuple(
 );
 
 -- Where each call belongs; side requests have no row. The key is that of `calls`.
--- A late record can change a link, so here and below the highest version stands.
+-- A late record can change a link, so here and below the version is the deriver's pass.
 CREATE TABLE IF NOT EXISTS call_links (
     started_at DateTime64(6, 'UTC') CODEC(Delta, ZSTD(1)),
     span_id String,
@@ -48,8 +48,9 @@ CREATE TABLE IF NOT EXISTS call_links (
     retry_of String,
     helper Bool,  -- a subagent's call or an agent's chore
     repeated Bool,  -- an earlier call brought the same tool results
+    common Bool,  -- another task has lately sent the same request
     first_pass UInt64,  -- the deriver's pass that first linked the call
-    version UInt64 CODEC(Delta, ZSTD(1)),
+    version UInt64,
 
     INDEX by_span span_id TYPE bloom_filter(0.001) GRANULARITY 1
 )
@@ -94,17 +95,16 @@ CREATE TABLE IF NOT EXISTS tasks (
 
     call_times Array(Int64) CODEC(Delta, ZSTD(1)),  -- its calls' starts, in Unix microseconds
     due Float64,  -- the Unix time at which to count it, if no call follows; 0 once that is done
-    -- What the counters hold of this task, now and before `pass`, in case that pass is redone.
+    -- What the counters hold of this task, now and before this version's pass, which may be redone.
     counted Tuple(completed Bool, abandoned Bool, cost_usd Float64),
     counted_before Tuple(completed Bool, abandoned Bool, cost_usd Float64),
-    pass UInt64,
-    version UInt64 CODEC(Delta, ZSTD(1)),
+    version UInt64,
     superseded UInt8,  -- its calls went to another task
 
     INDEX by_task task_id TYPE bloom_filter(0.001) GRANULARITY 1,
     INDEX by_conversation conversation_id TYPE bloom_filter(0.001) GRANULARITY 1,
     INDEX by_due due TYPE minmax GRANULARITY 1,
-    INDEX by_pass pass TYPE minmax GRANULARITY 1
+    INDEX by_version version TYPE minmax GRANULARITY 1
 )
 ENGINE = ReplacingMergeTree(version, superseded)
 PARTITION BY toDate(started_at)
@@ -131,7 +131,7 @@ CREATE TABLE IF NOT EXISTS tool_spans (
     inferred Bool DEFAULT true,
     error Bool,
     malformed Bool,  -- the model's arguments were; the result is then no error of the tool
-    version UInt64 CODEC(Delta, ZSTD(1)),
+    version UInt64,
     superseded UInt8,
 
     INDEX by_span span_id TYPE bloom_filter(0.001) GRANULARITY 1

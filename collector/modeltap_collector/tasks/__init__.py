@@ -1,0 +1,1 @@
+"""Links calls into tasks and conversations, and finds their tool runs and retries."""

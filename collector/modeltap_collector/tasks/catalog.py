@@ -1,0 +1,152 @@
+"""What tasks add to finding and showing calls: their ids, filters and tool spans."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from modeltap_collector.calls.catalog import KEYS_TYPE, MAX_LOOKUP_CALLS, CallKey, SpanView
+from modeltap_collector.calls.filters import CallFilter, Where
+from modeltap_collector.calls.view import CallView
+from modeltap_collector.store import Store
+from modeltap_collector.tasks.graph import CONVERSATION_PREFIX, TASK_PREFIX
+from modeltap_collector.tasks.rows import LinkRow, ToolSpanRow
+
+_INFERRED_ID = re.compile(f"({TASK_PREFIX}|{CONVERSATION_PREFIX})([0-9a-f]{{16}})", re.IGNORECASE)
+_SPAN_ID = re.compile("[0-9a-f]{16}", re.IGNORECASE)
+
+
+class _Key(Struct):
+    started_at: datetime
+    span_id: str
+
+
+class _StoredToolSpan(ToolSpanRow):
+    inferred: bool = True
+
+
+def _calls_of_tasks(condition: str, link_condition: str) -> str:
+    return f"""
+        SELECT started_at, span_id FROM call_links WHERE {link_condition} AND started_at IN (
+            SELECT fromUnixTimestamp64Micro(arrayJoin(call_times)) FROM tasks WHERE {condition}
+            SETTINGS final = 0
+        )"""
+
+
+class TaskCatalog:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def resolve(self, any_id: str) -> list[CallKey]:
+        """The calls behind the id of a task, a conversation or a tool span."""
+        if inferred := _INFERRED_ID.fullmatch(any_id):
+            column = "task_id" if inferred[1].lower() == TASK_PREFIX else "conversation_id"
+            if keys := self._calls_with((column,), any_id):
+                return keys
+            # The id names a call, so it still resolves after a late record has changed it.
+            query = f"SELECT {column} FROM call_links WHERE span_id = lower({{span:String}})"
+            current = self._store.value(query, {"span": inferred[2]})
+            return self._calls_with((column,), current) if current else []
+        if keys := self._calls_with(("task_id", "conversation_id"), any_id):
+            return keys
+        if not _SPAN_ID.fullmatch(any_id):
+            return []
+        query = """
+            SELECT reported_at AS started_at, reported_by AS span_id FROM tool_spans
+            WHERE tool_spans.span_id = lower({id:String})"""
+        return self._keys(query, any_id)
+
+    def attach(self, calls: Sequence[CallView]) -> None:
+        query = f"SELECT * FROM call_links WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}}"
+        rows = self._store.rows(query, {"keys": _keys_of(calls)}, type=LinkRow)
+        links = {row.span_id: row for row in rows}
+        for call in calls:
+            if link := links.get(call.span_id):
+                call.task_id, call.conversation_id = link.task_id, link.conversation_id
+                call.retry = link.retry
+
+    def tool_spans(self, any_id: str, calls: Sequence[CallView]) -> list[SpanView]:
+        """The tools whose results these calls brought."""
+        if not calls:
+            return []
+        query = f"""
+            SELECT * FROM tool_spans WHERE (reported_at, reported_by) IN {{keys:{KEYS_TYPE}}}
+            ORDER BY reported_at, reported_by, position"""
+        rows = self._store.rows(query, {"keys": _keys_of(calls)}, type=_StoredToolSpan)
+        parents = {call.span_id: call.parent_span_id for call in calls}
+        return [_span_view(row, parents[row.reported_by]) for row in rows]
+
+    def _calls_with(self, columns: tuple[str, ...], any_id: str) -> list[CallKey]:
+        condition = "(" + " OR ".join(f"{column} = {{id:String}}" for column in columns) + ")"
+        newest = f"ORDER BY started_at DESC LIMIT {MAX_LOOKUP_CALLS}"
+        return self._keys(f"{_calls_of_tasks(condition, condition)} {newest}", any_id)
+
+    def _keys(self, query: str, any_id: str) -> list[CallKey]:
+        rows = self._store.rows(query, {"id": any_id}, type=_Key)
+        return [(row.started_at, row.span_id) for row in rows]
+
+
+def add_conditions(wanted: CallFilter, where: Where) -> None:
+    def keep(selects: bool, query: str) -> None:
+        where.add(f"(started_at, span_id) {'IN' if selects else 'NOT IN'} ({query})")
+
+    def scope(time_column: str, until: datetime | None = wanted.until) -> Where:
+        """The filter's app and times again, so that a subquery reads no more than it must."""
+        inner = Where()
+        inner.parameters = where.parameters
+        inner.between(time_column, wanted.since, until)
+        return inner if wanted.app is None else inner.add(f"app = {inner.bind(wanted.app)}")
+
+    for column in ("task_id", "conversation_id"):
+        if (value := getattr(wanted, column)) is not None:
+            condition = f"{column} = {where.bind(value)}"
+            keep(True, _calls_of_tasks(condition, condition))
+    if wanted.retry is not None:
+        retries = "SELECT started_at, span_id FROM call_links WHERE retry"
+        keep(wanted.retry, f"{retries} AND {scope('started_at')}")
+    tool = where.bind(wanted.tool) if wanted.tool is not None else None
+    if wanted.tool_error is not None:
+        errors = "SELECT reported_at, reported_by FROM tool_spans WHERE error"
+        of_tool = f"AND tool = {tool}" if tool else ""
+        keep(wanted.tool_error, f"{errors} {of_tool} AND {scope('reported_at')}")
+    if tool and not wanted.tool_error:
+        where.add(f"has(turn.tool_calls.name, {tool})")
+    for column, least in (
+        ("duration_seconds", wanted.min_task_seconds),
+        ("known_cost_usd", wanted.min_task_cost_usd),
+    ):
+        if least is not None:
+            # A task that began before `since` may still have calls after it.
+            large = scope("ended_at", None).add(f"{column} >= {where.bind(least, 'Float64')}")
+            tasks = f"SELECT first_span_id FROM tasks WHERE {large}"
+            links = f"SELECT started_at, span_id FROM call_links WHERE {scope('started_at')}"
+            keep(True, f"{links} AND first_span_id IN ({tasks})")
+
+
+def _keys_of(calls: Sequence[CallView]) -> list[CallKey]:
+    return [(call.started_at, call.span_id) for call in calls]
+
+
+def _span_view(row: _StoredToolSpan, parent_span_id: str) -> SpanView:
+    attributes: dict[str, Any] = {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": row.tool,
+        "gen_ai.tool.call.id": row.tool_call_id or None,
+        "error.type": "tool_error" if row.error else None,
+        "modeltap.duration.inferred": row.inferred,
+        "modeltap.tool.malformed_arguments": row.malformed,
+        "modeltap.tool.requested_by": row.requested_by or None,
+        "modeltap.tool.reported_by": row.reported_by,
+    }
+    return SpanView(
+        row.trace_id,
+        row.span_id,
+        parent_span_id,
+        f"execute_tool {row.tool}",
+        row.started_at or row.reported_at,
+        row.duration_seconds,
+        "error" if row.error else "unset" if row.malformed else "ok",
+        {name: value for name, value in attributes.items() if value is not None},
+    )

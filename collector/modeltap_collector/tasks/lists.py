@@ -1,0 +1,230 @@
+"""Lists of tasks and of conversations."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+from pydantic import Field
+
+from modeltap_collector.api import Arguments, Moment
+from modeltap_collector.calls.catalog import KEYS_TYPE, _cursor, _Place, _read_cursor
+from modeltap_collector.calls.filters import Where
+from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
+from modeltap_collector.store import Store
+from modeltap_collector.tasks.rows import State
+
+
+class Scope(Arguments):
+    app: str | None = None
+    environment: str | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+
+    def where(self, time_column: str = "started_at") -> Where:
+        where = Where()
+        where.between(time_column, self.since, self.until)
+        if self.app is not None:
+            where.add(f"app = {where.bind(self.app)}")
+        if self.environment is not None:
+            environment = where.bind(self.environment)
+            where.add(f"ifNull(environment, '{DEFAULT_ENVIRONMENT}') = {environment}")
+        return where
+
+
+class TaskFilter(Scope):
+    release: str | None = None
+    user: str | None = None
+    category: str | None = None
+    model: str | None = Field(None, description="The model that gave the last reply.")
+    conversation_id: str | None = None
+    state: State | None = None
+    tool_error: bool | None = None
+    retry: bool | None = None
+
+    def where(self, time_column: str = "started_at") -> Where:
+        where = super().where(time_column)
+        for column in ("release", "user", "category", "model", "conversation_id", "state"):
+            if (value := getattr(self, column)) is not None:
+                where.add(f"{column} = {where.bind(value)}")
+        for column, wanted in (("tool_errors", self.tool_error), ("retries", self.retry)):
+            if wanted is not None:
+                where.add(f"{column} {'>' if wanted else '='} 0")
+        return where
+
+
+class TaskList(TaskFilter):
+    sort: Literal["time", "cost", "duration"] = "time"
+    limit: int = Field(50, ge=1, le=10_000)
+    cursor: str | None = None
+
+
+class Totals(Struct, kw_only=True):
+    app: str
+    environment: str | None
+    user: str | None
+    started_at: datetime
+    ended_at: datetime
+    duration_seconds: float  # of a conversation: its tasks' added up
+    calls: int
+    tool_calls: int
+    tool_errors: int
+    retries: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    known_cost_usd: float
+    first_span_id: str
+    preview: str = ""  # the start of the first user message
+
+
+class TaskView(Totals, kw_only=True):
+    task_id: str
+    conversation_id: str
+    trace_id: str
+    completed: bool
+    state: State
+    outcome: str
+    partial: bool
+    release: str | None
+    category: str | None
+    model: str | None
+    model_seconds: float
+    malformed_tool_calls: int
+
+
+class ConversationView(Totals, kw_only=True):
+    conversation_id: str
+    tasks: int
+    completed_tasks: int
+
+
+class TaskPage(Struct):
+    tasks: list[TaskView]
+    total: int
+    next: str | None
+
+
+class ConversationPage(Struct):
+    conversations: list[ConversationView]
+    next: str | None
+
+
+class _Ranked(_Place):
+    app: str = ""
+    conversation_id: str = ""
+
+
+class _Preview(Struct):
+    span_id: str
+    preview: str
+
+
+_RANKS = {"time": "0", "cost": "known_cost_usd", "duration": "duration_seconds"}
+_TASK_COLUMNS = ", ".join(
+    "toBool(state = 'completed') AS completed" if name == "completed" else name
+    for name in TaskView.__struct_fields__
+    if name != "preview"
+)
+_SUMS = ("duration_seconds", "calls", "tool_calls", "tool_errors", "retries", "known_cost_usd")
+_SUMS_IF_KNOWN = ("input_tokens", "output_tokens", "cost_usd")
+_CONVERSATIONS = f"""
+SELECT app, conversation_id, any(t.environment) AS environment, any(t.user) AS user,
+    min(t.started_at) AS started_at, max(t.ended_at) AS ended_at,
+    argMin(t.first_span_id, t.started_at) AS first_span_id,
+    count() AS tasks, countIf(state = 'completed') AS completed_tasks,
+    {", ".join(f"sum(t.{name}) AS {name}" for name in _SUMS)},
+    {", ".join(f"if(count(t.{n}) = count(), sum(t.{n}), NULL) AS {n}" for n in _SUMS_IF_KNOWN)}
+FROM tasks AS t WHERE conversation_id IN {{ids:Array(String)}} GROUP BY app, conversation_id"""
+
+
+def list_tasks(store: Store, wanted: TaskList) -> TaskPage:
+    where = _listed(wanted)
+    total = store.value(f"SELECT count() FROM tasks WHERE {where}", where.parameters)
+    rank = f"toFloat64({_RANKS[wanted.sort]})"
+    if wanted.cursor:
+        where.add(f"({rank}, started_at, first_span_id) < {_bind_cursor(wanted.cursor, where)}")
+    query = f"""
+        SELECT {rank} AS rank, started_at, first_span_id AS span_id FROM tasks WHERE {where}
+        ORDER BY {"" if wanted.sort == "time" else "rank DESC, "}started_at DESC, span_id DESC
+        LIMIT {wanted.limit + 1}"""
+    places = store.rows(query, where.parameters, type=_Place) if total else []
+    shown = {(place.started_at, place.span_id): n for n, place in enumerate(places[: wanted.limit])}
+    tasks = []
+    if shown:
+        query = f"""
+            SELECT {_TASK_COLUMNS} FROM tasks
+            WHERE (started_at, first_span_id) IN {{keys:{KEYS_TYPE}}}"""
+        tasks = store.rows(query, {"keys": list(shown)}, type=TaskView)
+        tasks.sort(key=lambda task: shown[task.started_at, task.first_span_id])
+        _add_previews(store, tasks)
+    return TaskPage(tasks, total, _next(places, wanted.limit))
+
+
+def list_conversations(store: Store, wanted: TaskList) -> ConversationPage:
+    """The conversations that have a matching task, each with all its tasks added up."""
+    where = _listed(wanted)
+    cursor = _bind_cursor(wanted.cursor, where) if wanted.cursor else None
+    if wanted.sort == "time":
+        query = _newest_conversations(where, cursor)
+    else:
+        query = _largest_conversations(where, cursor, _RANKS[wanted.sort])
+    places = store.rows(f"{query} LIMIT {wanted.limit + 1}", where.parameters, type=_Ranked)
+    shown = {(p.app, p.conversation_id): n for n, p in enumerate(places[: wanted.limit])}
+    conversations = []
+    if shown:
+        ids = [conversation_id for _, conversation_id in shown]
+        found = store.rows(_CONVERSATIONS, {"ids": ids}, type=ConversationView)
+        conversations = [each for each in found if (each.app, each.conversation_id) in shown]
+        conversations.sort(key=lambda each: shown[each.app, each.conversation_id])
+        _add_previews(store, conversations)
+    return ConversationPage(conversations, _next(places, wanted.limit))
+
+
+def _newest_conversations(where: Where, cursor: str | None) -> str:
+    """Each stands where its newest task does, which needs no grouping of every task."""
+    if cursor:
+        place = "(0, started_at, first_span_id)"
+        seen = f"SELECT app, conversation_id FROM tasks WHERE {where} AND {place} >= {cursor}"
+        where.add(f"{place} < {cursor} AND (app, conversation_id) NOT IN ({seen})")
+    return f"""
+        SELECT app, conversation_id, started_at, first_span_id AS span_id FROM tasks
+        WHERE {where} ORDER BY started_at DESC, span_id DESC LIMIT 1 BY app, conversation_id"""
+
+
+def _largest_conversations(where: Where, cursor: str | None, column: str) -> str:
+    # Rounded, since a sum of floats may differ in its last bits from one page to the next.
+    return f"""
+        SELECT app, conversation_id, rank, newest AS started_at, conversation_id AS span_id
+        FROM (
+            SELECT app, conversation_id, max(started_at) AS newest, round(sum({column}), 9) AS rank
+            FROM tasks WHERE {where} GROUP BY app, conversation_id
+        ) WHERE {f"(rank, started_at, span_id) < {cursor}" if cursor else 1}
+        ORDER BY rank DESC, started_at DESC, span_id DESC"""
+
+
+def _listed(wanted: TaskList) -> Where:
+    where = wanted.where()
+    return where if wanted.state else where.add("state != 'auxiliary'")
+
+
+def _bind_cursor(cursor: str, where: Where) -> str:
+    rank, started_at, span_id = _read_cursor(cursor)
+    moment = where.bind(started_at, "DateTime64(6)")
+    return f"({where.bind(rank, 'Float64')}, {moment}, {where.bind(span_id)})"
+
+
+def _next(places: Sequence[_Place], limit: int) -> str | None:
+    return _cursor(places[limit - 1]) if len(places) > limit else None
+
+
+def _add_previews(store: Store, rows: Sequence[Totals]) -> None:
+    query = (
+        f"SELECT span_id, preview FROM calls WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}}"
+    )
+    keys = [(row.started_at, row.first_span_id) for row in rows]
+    previews = {
+        row.span_id: row.preview for row in store.rows(query, {"keys": keys}, type=_Preview)
+    }
+    for row in rows:
+        row.preview = previews.get(row.first_span_id, "")

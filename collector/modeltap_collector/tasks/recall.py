@@ -1,0 +1,239 @@
+"""Brings tasks back from the store, so that a decision never depends on what is in memory."""
+
+import math
+from bisect import insort
+from collections.abc import Callable, Collection, Container, Iterable
+from datetime import datetime
+from typing import TypeVar
+
+from msgspec import Struct
+
+from modeltap_collector.deriver import StoredCall
+from modeltap_collector.store import Store
+from modeltap_collector.tasks.graph import NEIGHBOURS, Counted, Graph, Task, by_order
+from modeltap_collector.tasks.matching import SECOND, WORK_WINDOW, answers_random_id
+from modeltap_collector.tasks.nodes import COLUMNS, Link, Node, microseconds, node_of, read_results
+from modeltap_collector.tasks.rows import LinkRow
+
+Row = TypeVar("Row")
+
+_DUE_AT_ONCE = 2000
+# A call's keys are filed under its start, but windows are measured from its end.
+_RECENT = WORK_WINDOW + 3600 * SECOND
+
+
+def _numbers(name: str, number_type: str) -> str:
+    """Thousands of numbers parse far faster from one string than as an array's literal."""
+    return f"to{number_type}OrZero(arrayJoin(splitByChar(',', {{{name}:String}})))"
+
+
+_AT_TIMES = f"started_at IN (SELECT fromUnixTimestamp64Micro({_numbers('times', 'Int64')}))"
+_NEIGHBOURS = f"""
+SELECT DISTINCT start FROM (
+    SELECT DISTINCT key, toUnixTimestamp64Micro(started_at) AS start FROM link_keys
+    WHERE key IN (SELECT {_numbers("keys", "UInt64")}) AND start <= {{horizon:Int64}}
+      AND (start >= {{recent:Int64}} OR key IN (SELECT {_numbers("lasting", "UInt64")}))
+    ORDER BY abs(start - {{around:Int64}}) LIMIT {NEIGHBOURS} BY key, start > {{around:Int64}}
+)"""
+_TASKS = """
+SELECT started_at, first_span_id, call_times, due, counted, counted_before, version FROM tasks"""
+
+
+class _Start(Struct, gc=False):
+    start: int
+
+
+class _Due(Struct, gc=False):
+    first_span_id: str
+    start: int
+    due: float
+
+
+class _StoredTask(Struct, gc=False):
+    started_at: datetime
+    first_span_id: str
+    call_times: list[int]
+    due: float
+    counted: Counted
+    counted_before: Counted
+    version: int
+
+
+class Recall:
+    def __init__(
+        self, store: Store, graph: Graph, final_tools: Callable[[str], Container[str]]
+    ) -> None:
+        self.number = 0  # of the pass that is running: its rows in the store are not committed
+        self.next_due = 0.0  # when a task that is only in the store falls due, at the earliest
+        self.loaded: list[Task] = []
+        self._store = store
+        self._graph = graph
+        self._final_tools = final_tools
+
+    def resume(self) -> None:
+        """Start with nothing in memory but what a pass that died has touched."""
+        newest = "SELECT toUnixTimestamp64Micro(max(started_at)) FROM call_links SETTINGS final = 0"
+        self._graph.horizon = self._store.value(newest)
+        touched = self._store.rows(f"{_TASKS} WHERE version >= {self.number:d}", type=_StoredTask)
+        self._load({time for task in touched for time in task.call_times}, touched)
+
+    def neighbours(self, nodes: list[Node]) -> None:
+        """Load the tasks of the calls that share a key with these."""
+        horizon = self._graph.horizon
+        if not (horizon and nodes):
+            return
+        times = self._sharing([node for node in nodes if node.start <= horizon], all_keys=True)
+        offered = {key for node in nodes for key in node.offers}
+        fresh = [
+            node for node in nodes if node.start > horizon and not self._at_hand(node, offered)
+        ]
+        self._load(times | self._sharing(fresh, all_keys=False))
+
+    def due(self, now: float) -> None:
+        """Load some of the tasks whose time has come."""
+        if now < self.next_due:
+            return
+        query = f"""
+            SELECT first_span_id, toUnixTimestamp64Micro(started_at) AS start, due FROM tasks
+            WHERE due > 0 ORDER BY due LIMIT {_DUE_AT_ONCE}"""
+        rows = self._store.rows(query, type=_Due)
+        stored = [row for row in rows if row.first_span_id not in self._graph.tasks]
+        unread = rows[-1].due if len(rows) == _DUE_AT_ONCE else math.inf
+        self.next_due = next((row.due for row in stored if row.due > now), unread)
+        if overdue := {row.start for row in stored if row.due <= now}:
+            self._load(overdue, self._tasks_at(overdue, {row.first_span_id for row in stored}))
+
+    def _at_hand(self, node: Node, offered: set[int]) -> bool:
+        """Whether it answers a call in memory, whose task then holds all that it depends on."""
+        return answers_random_id(node) and any(
+            key in offered or self._is_offered(key) for key in node.seeks
+        )
+
+    def _is_offered(self, key: int) -> bool:
+        sharing = self._graph.index.get(key)
+        return sharing is not None and key in sharing[0].offers
+
+    def _sharing(self, nodes: list[Node], *, all_keys: bool) -> set[int]:
+        """The starts of the stored calls nearest in time that share a key with these."""
+        if not nodes:
+            return set()
+        first = min(node.start for node in nodes)
+        has_recent = first - _RECENT <= self._graph.horizon
+        lasting: set[int] = set()
+        keys: set[int] = set()
+        for node in nodes:
+            lasting.update(node.seeks)
+            if node.task_id:
+                lasting.add(node.group_key)
+            if all_keys:
+                keys.update(node.keys)
+            elif has_recent:
+                keys.update((node.request_key, node.brief_key, node.group_key))
+                if node.turn.helper:
+                    keys.add(node.session_key)
+        keys = (keys | lasting) - {0}
+        if not all_keys:
+            keys = {key for key in keys if not self._is_crowded(key, first)}
+        if not keys:
+            return set()
+        parameters = {
+            "keys": _joined(keys),
+            "lasting": _joined(lasting),
+            "horizon": self._graph.horizon,
+            "recent": first - _RECENT,
+            "around": first,
+        }
+        return {row.start for row in self._store.rows(_NEIGHBOURS, parameters, type=_Start)}
+
+    def _is_crowded(self, key: int, first: int) -> bool:
+        """Whether memory holds as many of its newest calls as are ever compared."""
+        sharing = self._graph.index.get(key, [])
+        return (
+            len(sharing) >= NEIGHBOURS
+            and self._graph.horizon < sharing[-NEIGHBOURS].start
+            and sharing[-1].start <= first
+        )
+
+    def _load(self, times: set[int], tasks: Iterable[_StoredTask] = ()) -> None:
+        """Load whole the tasks given, and those of the calls that started at these times."""
+        links = {link.span_id: link for link in self._links_at(times)}
+        stored = {task.first_span_id: task for task in tasks}
+        unread = [link for link in links.values() if link.first_span_id not in stored]
+        starts = {microseconds(link.task_started_at) for link in unread}
+        for task in self._tasks_at(starts, {link.first_span_id for link in unread}):
+            stored[task.first_span_id] = task
+        other_times = {time for task in stored.values() for time in task.call_times} - times
+        for link in self._links_at(other_times):
+            if link.first_span_id in stored:
+                links[link.span_id] = link
+
+        self._restore(stored.values(), links)
+
+    def _restore(self, stored: Iterable[_StoredTask], links: dict[str, LinkRow]) -> None:
+        graph = self._graph
+        tasks = [self._restore_task(task) for task in stored]
+        nodes = []
+        starts = {microseconds(link.started_at) for link in links.values()}
+        for call in self._at(f"SELECT {COLUMNS} FROM calls", starts, StoredCall):
+            if link := links.get(call.span_id):
+                if link.first_span_id not in graph.tasks:  # superseded by a pass that died
+                    tasks.append(self._add_task(link.first_span_id, link.task_started_at))
+                nodes.append(self._restore_node(call, link, links))
+        for node in nodes:
+            read_results(node, graph.nodes.get(node.link.follows))
+            node.counted_retry, node.counted_results = node.link.retry, node.results
+        for task in tasks:
+            task.conversation_id = task.find_conversation()
+        self.loaded += tasks
+
+    def _restore_task(self, stored: _StoredTask) -> Task:
+        task = self._add_task(stored.first_span_id, stored.started_at)
+        task.due = stored.due
+        task.counted = stored.counted if stored.version < self.number else stored.counted_before
+        return task
+
+    def _add_task(self, root: str, started_at: datetime) -> Task:
+        task = self._graph.tasks[root] = Task(root, started_at, [], "")
+        return task
+
+    def _restore_node(self, call: StoredCall, row: LinkRow, links: dict[str, LinkRow]) -> Node:
+        node = node_of(call, row.first_pass, self._final_tools(call.app))
+        parent = links.get(row.follows)
+        in_task = parent is not None and parent.first_span_id == row.first_span_id
+        inherits = row.relation not in ("", "twin") and not in_task
+        node.link = Link(
+            row.first_span_id,
+            row.follows,
+            row.relation,
+            row.retry,
+            row.retry_of,
+            row.helper,
+            row.repeated,
+            row.common,
+            node.conversation_id or (row.conversation_id if inherits else ""),
+        )
+        self._graph.add(node)
+        insort(self._graph.task_of(node).nodes, node, key=by_order)
+        return node
+
+    def _links_at(self, times: set[int]) -> list[LinkRow]:
+        return [
+            link
+            for link in self._at("SELECT * FROM call_links", times, LinkRow)
+            if link.first_pass < self.number and link.first_span_id not in self._graph.tasks
+        ]
+
+    def _tasks_at(self, starts: set[int], roots: set[str]) -> list[_StoredTask]:
+        return [
+            task for task in self._at(_TASKS, starts, _StoredTask) if task.first_span_id in roots
+        ]
+
+    def _at(self, select: str, times: set[int], row_type: type[Row]) -> list[Row]:
+        if not times:
+            return []
+        query = f"{select} WHERE {_AT_TIMES}"
+        return self._store.rows(query, {"times": _joined(times)}, type=row_type)
+
+
+def _joined(numbers: Collection[int]) -> str:
+    return ",".join(map(str, numbers))
