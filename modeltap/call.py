@@ -137,3 +137,11 @@ class Record(Struct, gc=False):
 
     call: Call
     contents: list[Content]
+
+    def drop_content(self) -> None:
+        call, self.contents = self.call, []
+        call.message_hashes = ()
+        call.system_hash = call.tools_hash = call.options_hash = call.reply_hash = ""
+        if call.content_kept:
+            call.error_message = None  # a provider's can quote the request
+        call.content_kept = False

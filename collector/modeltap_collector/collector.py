@@ -27,7 +27,7 @@ class Collector:
         self.catalog = Catalog(self.store)
         self.deriver = Deriver(self.store)
         self.prices = Prices(config.prices)
-        self.ingest = Ingest(self.store, self.prices)
+        self.ingest = Ingest(config, self.store, self.prices)
         self.ingest.listeners.append(lambda records: self.deriver.wake())
         # Each runs until it is cancelled, and is started again if it raises.
         self.jobs: list[Callable[[], Coroutine[None, None, None]]] = [self.deriver.run]

@@ -99,6 +99,7 @@ class Deriver:
         # Makers, because a failed pass is redone by fresh stages. They run in this order.
         self.stages: list[Callable[[], Stage]] = []
         self.stage_failures = 0
+        self.claiming = threading.Lock()  # hold it to know that no call is being claimed
         self._store = store
         self._lock = threading.Lock()
         self._checkpoint: _Checkpoint | None = None
@@ -170,9 +171,12 @@ class Deriver:
         reconciling = time.monotonic() - self._reconciled_at > _RECONCILE_SECONDS
         since = watermark - (_RECONCILE_OVERLAP if reconciling else _OVERLAP)
         parameters = {"since": since, "wait": wait_seconds, "limit": BATCH_CALLS}
-        claims = self._store.rows(_UNCLAIMED, parameters, type=_Claim)
-        rows = [{"started_at": c.started_at, "span_id": c.span_id, "pass": number} for c in claims]
-        self._store.insert("derived_calls", rows)
+        with self.claiming:
+            claims = self._store.rows(_UNCLAIMED, parameters, type=_Claim)
+            rows = [
+                {"started_at": c.started_at, "span_id": c.span_id, "pass": number} for c in claims
+            ]
+            self._store.insert("derived_calls", rows)
         if reconciling and len(claims) < BATCH_CALLS:
             self._reconciled_at = time.monotonic()
         return claims

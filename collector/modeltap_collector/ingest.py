@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from modeltap.call import Call, Record
+from modeltap.config import Config
 from modeltap.reading import read_content
 from modeltap_collector import words
 from modeltap_collector.calls.contents import content_day, hashes_of, stored_hashes
@@ -45,11 +46,14 @@ class MissingContent(Exception):
 
 
 class Ingest:
-    def __init__(self, store: Store, prices: Prices) -> None:
+    def __init__(self, config: Config, store: Store, prices: Prices) -> None:
         self.calls = 0
         self.lag_seconds: float | None = None
         # Each is told of records once they are stored, and again if they are resent.
         self.listeners: list[Callable[[Sequence[Record]], None]] = []
+        # Leaves out records that are a second sighting of a call. Runs under the lock.
+        self.screen: Callable[[Sequence[Record]], Sequence[Record]] = lambda records: records
+        self._config = config
         self._store = store
         self._prices = prices
         self._lock = threading.Lock()
@@ -63,10 +67,14 @@ class Ingest:
         """
         if not records:
             return []
+        for record in records:
+            # The sender may not share our settings.
+            if self._config.app(record.call.app).content == "none":
+                record.drop_content()
         with self._lock:
             if require_content:
                 self._require_content(records)
-            refused = self._insert_sound(records)
+            refused = self._insert_sound(self.screen(records))
         newest = max(r.call.started_at.timestamp() + r.call.duration_seconds for r in records)
         self.lag_seconds = max(0.0, datetime.now(UTC).timestamp() - newest)
         self.calls += len(records) - len(refused)

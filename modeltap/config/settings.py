@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import Field, field_validator, model_validator
 
 from modeltap.config.apps import AppConfig
+from modeltap.config.export import ExportConfig
 from modeltap.config.prices import Price
 from modeltap.config.section import Section
 from modeltap.config.servers import (
@@ -24,6 +25,7 @@ class Config(Section):
     upstreams: dict[UpstreamName, UpstreamConfig] = Field(default={}, validate_default=True)
     proxy: ProxyConfig = ProxyConfig()
     store: StoreConfig = StoreConfig()
+    export: ExportConfig | None = None
     prices: dict[str, Price] = {}
     defaults: AppConfig = AppConfig()
     apps: dict[str, AppConfig] = {}

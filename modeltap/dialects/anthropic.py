@@ -25,7 +25,7 @@ from modeltap.dialects.shapes import as_list, as_name, as_object, as_text, objec
 from modeltap.dialects.sse import SseFraming, encode_event, is_sse
 from modeltap.messages import Message, Part, Reasoning, ToolResult
 
-_OUTCOMES: dict[str, Outcome] = {
+OUTCOMES: dict[str, Outcome] = {
     "end_turn": "complete",
     "stop_sequence": "complete",
     "max_tokens": "truncated",
@@ -77,7 +77,7 @@ class AnthropicMessages(Dialect):
         fell_back_to = fallback_model(body.get("content"), as_object(body.get("usage")))
         reply = Reply(
             message,
-            outcome_of(reason, _OUTCOMES, message),
+            outcome_of(reason, OUTCOMES, message),
             reason,
             served_model=fell_back_to or as_name(body.get("model")),
             fallback=fell_back_to is not None,

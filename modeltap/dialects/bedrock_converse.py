@@ -21,7 +21,7 @@ from modeltap.dialects.parts import (
 from modeltap.dialects.shapes import as_count, as_name, as_object, as_text, objects, total
 from modeltap.messages import Message, Other, Part, Reasoning, ToolResult
 
-_OUTCOMES: dict[str, Outcome] = {
+OUTCOMES: dict[str, Outcome] = {
     "end_turn": "complete",
     "stop_sequence": "complete",
     "max_tokens": "truncated",
@@ -65,7 +65,7 @@ class BedrockConverse(Dialect):
         content = as_object(as_object(body.get("output")).get("message")).get("content")
         message = Message("assistant", read_content(content, _read_block))
         reason = as_name(body.get("stopReason"))
-        reply = Reply(message, outcome_of(reason, _OUTCOMES, message), reason, routed_model(body))
+        reply = Reply(message, outcome_of(reason, OUTCOMES, message), reason, routed_model(body))
         _read_usage(reply, as_object(body.get("usage")))
         if tier := as_name(as_object(body.get("serviceTier")).get("type")):
             reply.price_context["service_tier"] = tier

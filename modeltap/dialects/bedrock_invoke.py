@@ -42,7 +42,7 @@ _COUNT_METRICS = (
 _TIER_HEADER = "x-amzn-bedrock-service-tier"
 INVOKE_HEADERS = (*_COUNT_HEADERS, _TIER_HEADER)
 
-_OUTCOMES: dict[str, Outcome] = {
+OUTCOMES: dict[str, Outcome] = {
     **dict.fromkeys(("stop", "stop_sequence", "endoftext", "complete"), "complete"),
     **dict.fromkeys(("finish", "finished", "stop_criteria_met"), "complete"),
     **dict.fromkeys(("length", "max_tokens", "model_length", "error_limit"), "truncated"),
@@ -98,7 +98,7 @@ class BedrockInvoke(BedrockConverse):
         if "finish_reason" in first_object(body.get("choices")):
             return CHAT.read_reply(body, {})
         text, reason = read_completion(body)
-        outcome = _OUTCOMES.get((reason or "").lower(), "unknown")
+        outcome = OUTCOMES.get((reason or "").lower(), "unknown")
         return Reply(Message("assistant", [Text(text)] if text else []), outcome, reason)
 
     def stream_decoder(self, content_type: str) -> StreamDecoder | None:

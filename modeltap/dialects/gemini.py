@@ -42,7 +42,7 @@ _FAILURES = (
     *("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL"),
     *("TOO_MANY_TOOL_CALLS", "MISSING_THOUGHT_SIGNATURE", "NO_IMAGE", "IMAGE_OTHER", "OTHER"),
 )
-_OUTCOMES: dict[str, Outcome] = {
+OUTCOMES: dict[str, Outcome] = {
     "STOP": "complete",
     "MAX_TOKENS": "truncated",
     "CONTINUATION": "paused",
@@ -101,7 +101,7 @@ class Gemini(Dialect):
         reason = as_name(candidate.get("finishReason"))
         reply = Reply(
             message,
-            outcome_of(reason, _OUTCOMES, message),
+            outcome_of(reason, OUTCOMES, message),
             reason,
             served_model=as_name(response.get("modelVersion")),
             response_id=as_name(response.get("responseId")),

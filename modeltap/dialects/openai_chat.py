@@ -20,7 +20,7 @@ from modeltap.dialects.shapes import as_name, as_object, as_text, first_object, 
 from modeltap.dialects.sse import SseFraming, is_sse
 from modeltap.messages import Message, Other, Part, Reasoning, ToolCall, ToolResult
 
-_OUTCOMES: dict[str, Outcome] = {
+OUTCOMES: dict[str, Outcome] = {
     "stop": "complete",
     "length": "truncated",
     "content_filter": "refused",
@@ -64,7 +64,7 @@ class OpenAiChat(OpenAiDialect):
         native = as_object(choice.get("message")) or {"content": choice.get("text")}
         message = Message("assistant", _read_parts(native))
         reason = as_name(choice.get("finish_reason"))
-        outcome = "refused" if native.get("refusal") else outcome_of(reason, _OUTCOMES, message)
+        outcome = "refused" if native.get("refusal") else outcome_of(reason, OUTCOMES, message)
         reply = Reply(message, outcome, reason)
         read_envelope(reply, body)
         return note_error(reply, body.get("error") or choice.get("error"))

@@ -27,7 +27,7 @@ from modeltap.dialects.shapes import as_name, as_object, as_text, first_object, 
 from modeltap.dialects.sse import SseFraming, encode_event, is_sse
 from modeltap.messages import Message, Other, Part, Reasoning, ToolCall, ToolResult
 
-_OUTCOMES: dict[str, Outcome] = {
+OUTCOMES: dict[str, Outcome] = {
     "completed": "complete",
     "max_output_tokens": "truncated",
     "max_messages": "truncated",
@@ -74,7 +74,7 @@ class OpenAiResponses(OpenAiDialect):
         message = Message("assistant", _read_output(objects(body.get("output"))))
         incomplete = as_name(as_object(body.get("incomplete_details")).get("reason"))
         reason = incomplete or as_name(body.get("status"))
-        reply = Reply(message, outcome_of(reason, _OUTCOMES, message), reason)
+        reply = Reply(message, outcome_of(reason, OUTCOMES, message), reason)
         for part in message.parts:
             if type(part) is Other and part.kind == "refusal":
                 reply.outcome = "refused"

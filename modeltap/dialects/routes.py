@@ -11,6 +11,7 @@ from modeltap.dialects.embeddings import GEMINI_EMBEDDINGS, OPENAI_EMBEDDINGS
 from modeltap.dialects.gemini import CODE_ASSIST, CODE_ASSIST_STREAMED, GENERATE, GENERATE_STREAMED
 from modeltap.dialects.openai_chat import CHAT, COMPLETIONS
 from modeltap.dialects.openai_responses import RESPONSES
+from modeltap.dialects.otel import OTEL
 
 DIALECTS: dict[str, Dialect] = {
     dialect.name: dialect
@@ -18,6 +19,7 @@ DIALECTS: dict[str, Dialect] = {
         *(MESSAGES, CHAT, COMPLETIONS, RESPONSES, OPENAI_EMBEDDINGS),
         *(GENERATE, GENERATE_STREAMED, CODE_ASSIST, CODE_ASSIST_STREAMED, GEMINI_EMBEDDINGS),
         *(CONVERSE, INVOKE, INVOKE_EMBEDDINGS),
+        OTEL,
     )
 }
 

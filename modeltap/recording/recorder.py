@@ -130,14 +130,12 @@ class _Draft:
             call.stream = "event-stream" in exchange.response_headers.get("content-type", "")
             call.outcome = "complete"
         self._settle_outcome()
-        if call.operation != "side" and self.app.content == "full":
-            call.content_kept = True
-            return Record(call, list(self._contents.values()))
-        call.message_hashes = ()
-        call.system_hash = call.tools_hash = call.options_hash = call.reply_hash = ""
-        # Ours may stay; a provider's can quote the request.
-        call.error_message = self._own_message()
-        return Record(call, [])
+        call.content_kept = True
+        record = Record(call, list(self._contents.values()))
+        if call.operation == "side" or self.app.content == "none":
+            record.drop_content()
+            call.error_message = self._own_message()
+        return record
 
     def _read_request(self, dialect: Dialect, shelves: dict[ContentKind, Shelf]) -> None:
         call = self.call

@@ -132,8 +132,10 @@ class Catalog:
         return Page(calls, total, _cursor(rows[limit - 1]) if len(rows) > limit else None)
 
     def _keys(self, condition: str, any_id: str) -> list[CallKey]:
+        # What FINAL would do, on the few rows that the indexes find.
         query = f"""
-            SELECT DISTINCT started_at, span_id FROM calls WHERE {condition}
+            SELECT started_at, span_id FROM calls WHERE {condition}
+            GROUP BY started_at, span_id HAVING NOT argMax(superseded, version)
             ORDER BY started_at DESC LIMIT {MAX_LOOKUP_CALLS} SETTINGS final = 0"""
         rows = self._store.rows(query, {"id": any_id}, type=_Place)
         return [(row.started_at, row.span_id) for row in rows]
