@@ -44,4 +44,4 @@ inhibit_rules:
 - source_matchers: ['alertname =~ "Modeltap(ProxyDown|CollectorDown|StoreDown|SpoolBacklog|IngestLag|DeriveLag)"']
   target_matchers: ['alertname =~ "Modeltap(TrafficStopped|SignalFlat)"']
 - source_matchers: ['alertname =~ "Modeltap(CollectorDown|StoreDown)"']
-  target_matchers: ['alertname =~ "Modeltap(SpoolBacklog|IngestLag|DeriveLag)"']
+  target_matchers: ['alertname =~ "Modeltap(SpoolBacklog|IngestLag|DeriveLag|DriftStalled)"']

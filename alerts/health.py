@@ -82,6 +82,14 @@ ALERTS = [
         wait="0s",
     ),
     Alert(
+        name="ModeltapDriftStalled",
+        expr=(
+            "time() - modeltap_drift_checked_timestamp_seconds > 3600\n"
+            "and increase(modeltap_ingested_calls_total[30m] offset 15m) > 0"
+        ),
+        summary="No drift check has finished for {{ $value | humanizeDuration }}",
+    ),
+    Alert(
         name="ModeltapDiskLow",
         # A tenth of a large disk is still plenty.
         expr=(

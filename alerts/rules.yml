@@ -526,6 +526,19 @@ groups:
       link: '{{ with query "modeltap:console" }}{{ first . | label "public_url" }}{{ end }}/'
       runbook_url: '{{ $externalURL }}/user/ModeltapDeriveFailures.md'
 
+  - alert: ModeltapDriftStalled
+    expr: |-
+      time() - modeltap_drift_checked_timestamp_seconds > 3600
+      and increase(modeltap_ingested_calls_total[30m] offset 15m) > 0
+    for: 5m
+    keep_firing_for: 30m
+    labels:
+      severity: ticket
+    annotations:
+      summary: '{{ with $labels.app }}{{ . }}{{ with $labels.environment }} ({{ . }}){{ end }}: {{ end }}No drift check has finished for {{ $value | humanizeDuration }}'
+      link: '{{ with query "modeltap:console" }}{{ first . | label "public_url" }}{{ end }}/'
+      runbook_url: '{{ $externalURL }}/user/ModeltapDriftStalled.md'
+
   - alert: ModeltapDiskLow
     expr: |-
       modeltap_disk_free_bytes / modeltap_disk_total_bytes < 0.1

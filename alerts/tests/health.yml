@@ -16,6 +16,7 @@ tests:
   - {series: 'modeltap_ingested_calls_total{instance="c"}', values: 0+10x30}
   - {series: 'modeltap_derive_lag_seconds{instance="c"}', values: 5x10 600x19}
   - {series: 'modeltap_derive_failures_total{instance="c"}', values: 2x10 3x19}
+  - {series: 'modeltap_drift_checked_timestamp_seconds{instance="c"}', values: -2400x30}
   - {series: 'modeltap_disk_free_bytes{instance="c"}', values: 50e9x10 5e9x19}
   - {series: 'modeltap_disk_total_bytes{instance="c"}', values: 100e9x30}
   alert_rule_test:
@@ -28,6 +29,7 @@ tests:
   - {alertname: ModeltapIngestLag, eval_time: 20m, exp_alerts: []}
   - {alertname: ModeltapDeriveLag, eval_time: 20m, exp_alerts: []}
   - {alertname: ModeltapDeriveFailures, eval_time: 10m, exp_alerts: []}
+  - {alertname: ModeltapDriftStalled, eval_time: 20m, exp_alerts: []}
   - {alertname: ModeltapDiskLow, eval_time: 20m, exp_alerts: []}
   promql_expr_test:
   - expr: &firing count by (alertname, severity) (ALERTS{alertstate="firing"})
@@ -42,14 +44,16 @@ tests:
     - {labels: '{alertname="ModeltapIngestLag",severity="ticket"}', value: 1}
     - {labels: '{alertname="ModeltapDeriveLag",severity="ticket"}', value: 1}
     - {labels: '{alertname="ModeltapDeriveFailures",severity="ticket"}', value: 1}
+    - {labels: '{alertname="ModeltapDriftStalled",severity="ticket"}', value: 1}
     - {labels: '{alertname="ModeltapDiskLow",severity="ticket"}', value: 1}
 
-- name: no proxy at all, an old lag at night and a tenth of a huge disk are fine
+- name: no proxy at all, an old lag or drift check at night, and a tenth of a huge disk are fine
   interval: 1m
   input_series:
   - {series: 'up{job="modeltap-collector"}', values: 1x5 0 1x13}
   - {series: modeltap_ingest_lag_seconds, values: 900x20}
   - {series: modeltap_ingested_calls_total, values: 500x20}
+  - {series: modeltap_drift_checked_timestamp_seconds, values: -9000x20}
   - {series: modeltap_disk_free_bytes, values: 300e9x20}
   - {series: modeltap_disk_total_bytes, values: 4000e9x20}
   promql_expr_test:

@@ -51,6 +51,8 @@ tests:
   - {series: 'modeltap_calls_total{app="recovered",model="m",outcome="complete"}', values: 0+100x110}
   - {series: 'modeltap_calls_total{app="recovered",model="m",outcome="truncated"}', values: 0+100x5 500x105}
   - {series: 'modeltap_calls_total{app="night",model="m",outcome="truncated"}', values: 0x50 1 2 3x57}
+  - {series: 'modeltap_calls_total{app="quiet",model="m",outcome="complete"}', values: 0+1x110}
+  - {series: 'modeltap_calls_total{app="quiet",model="m",outcome="truncated"}', values: 0x50 8x59}
   - {series: 'modeltap_calls_total{app="a-few",model="m",outcome="complete"}', values: 0+100x110}
   - {series: 'modeltap_calls_total{app="a-few",model="m",outcome="truncated"}', values: 0+2x110}
   alert_rule_test:

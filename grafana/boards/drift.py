@@ -5,6 +5,7 @@ from grafana.layout import Rows
 from grafana.panels import (
     CONSOLE,
     COUNT,
+    SECONDS,
     calls_link,
     graph,
     link,
@@ -17,8 +18,15 @@ ROWS: Rows = {
         stat(
             "Open alerts",
             "Signals that are away from their baseline now.",
-            f"sum({q.DRIFT.selector()}) or 0 * count(modeltap_info)",
+            f"sum({q.DRIFT.selector()})",
+            absent="learning",
             red_from=1,
+        ).height(7),
+        stat(
+            "Last check",
+            "How long ago it began.",
+            "time() - max(modeltap_drift_checked_timestamp_seconds)",
+            SECONDS,
         ).height(7),
         table(
             "Open now",
@@ -28,7 +36,7 @@ ROWS: Rows = {
                 "Show the causes", f"{CONSOLE}/alert/${{__data.fields.id:percentencode}}"
             ),
             absent="-",
-            width=20,
+            width=16,
         ),
         graph(
             "Open over time",

@@ -55,6 +55,7 @@ def hurried_rules(text):
         group["interval"] = "1s"
         for rule in group["rules"]:
             rule.pop("for", None)
+            rule.pop("keep_firing_for", None)
     return yaml.safe_dump(rules)
 
 
