@@ -1,4 +1,4 @@
-"""Passes exchanges through the real recorder, store and deriver, at times of the test's choosing."""
+"""Passes exchanges through the real recorder, store and deriver, at chosen times."""
 
 import json
 import time

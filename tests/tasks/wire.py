@@ -3,6 +3,8 @@
 import json
 from dataclasses import dataclass
 
+from tests.support.replies import named_event
+
 
 @dataclass(frozen=True)
 class User:
@@ -60,6 +62,25 @@ class Anthropic:
             "stop_reason": "tool_use" if reply.uses else "end_turn",
             "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS},
         }
+
+    def events(self, reply):
+        whole = self.reply(reply)
+        yield named_event("message_start", message=whole | {"content": [], "stop_reason": None})
+        for index, block in enumerate(whole["content"]):
+            if block["type"] == "text":
+                empty, delta = {"text": ""}, {"type": "text_delta", "text": block["text"]}
+            else:
+                arguments = json.dumps(block["input"])
+                empty, delta = (
+                    {"input": {}},
+                    {"type": "input_json_delta", "partial_json": arguments},
+                )
+            yield named_event("content_block_start", index=index, content_block=block | empty)
+            yield named_event("content_block_delta", index=index, delta=delta)
+            yield named_event("content_block_stop", index=index)
+        stop = {"stop_reason": whole["stop_reason"]}
+        yield named_event("message_delta", delta=stop, usage=whole["usage"])
+        yield named_event("message_stop")
 
     def _message(self, item):
         if isinstance(item, Results):

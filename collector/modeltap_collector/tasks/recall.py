@@ -10,8 +10,9 @@ from msgspec import Struct
 
 from modeltap_collector.deriver import StoredCall
 from modeltap_collector.store import Store
+from modeltap_collector.tasks.candidates import SECOND, WORK_WINDOW
 from modeltap_collector.tasks.graph import NEIGHBOURS, Counted, Graph, Task, by_order
-from modeltap_collector.tasks.matching import SECOND, WORK_WINDOW, answers_random_id
+from modeltap_collector.tasks.history import answers_random_id
 from modeltap_collector.tasks.nodes import COLUMNS, Link, Node, microseconds, node_of, read_results
 from modeltap_collector.tasks.rows import LinkRow
 

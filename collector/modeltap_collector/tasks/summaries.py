@@ -53,7 +53,8 @@ def _percentiles(value: str, condition: str) -> str:
     """Nearest rank, so that each is a value that occurred."""
     measured = f"({condition}) AND {value} IS NOT NULL"
     both = f"quantilesExactIf(0.5, 0.95)(toFloat64(assumeNotNull({value})), {measured})"
-    return f"map('p50', {both}[1], 'p95', {both}[2])"
+    p50, p95 = (f"if(countIf({measured}) > 0, {both}[{place}], NULL)" for place in (1, 2))
+    return f"map('p50', {p50}, 'p95', {p95})"
 
 
 def summarise_tasks(store: Store, wanted: TaskFilter) -> TaskSummaries:

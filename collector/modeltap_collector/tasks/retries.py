@@ -1,0 +1,62 @@
+"""Finds the failed attempt that a call tries again."""
+
+from modeltap_collector.tasks.candidates import OVERLAP, SECOND, WORK_WINDOW, single_out
+from modeltap_collector.tasks.graph import Graph
+from modeltap_collector.tasks.nodes import Node, has_failed
+
+# How long after a failure the same request is its retry: with an SDK's header, without one,
+# and without one where many users send that request.
+_SDK_WINDOW = 900 * SECOND
+_WINDOW = 120 * SECOND
+_COMMON_WINDOW = 10 * SECOND
+# Without a header, only a request that was sent after the failure can be its retry.
+_FAILURE_OVERLAP = SECOND // 500
+
+
+def find_failure(node: Node, parent: Node | None, graph: Graph) -> tuple[Node | None, bool]:
+    """The failure that this call retries, and whether no other task's failure fits as well."""
+    earlier = graph.before(node, node.request_key) if node.request_key else ()
+    if not earlier:
+        return None, True
+    attempt = node.turn.attempt
+    window, overlap = (_SDK_WINDOW, OVERLAP) if attempt else (_WINDOW, _FAILURE_OVERLAP)
+    failures = [o for o in earlier if has_failed(o) and -overlap <= node.start - o.end <= window]
+    if not failures:
+        return None, True
+    retried = {o.link.retry_of for o in earlier if o.turn.attempt or not attempt}
+    failures = [other for other in failures if other.span_id not in retried]
+    if attempt:
+        failures = [o for o in failures if o.turn.attempt == attempt - 1] or [
+            o for o in failures if o.turn.attempt < attempt
+        ]
+    else:
+        # An SDK's own retry has the better claim, even if another user's request came between.
+        reserved = {o.link.retry_of for o in graph.after(node, node.request_key) if o.turn.attempt}
+        failures = [
+            other
+            for other in failures
+            if other.span_id not in reserved
+            and (parent is None or other.link.follows == parent.span_id)
+        ]
+        if node.group_key and node.turn.opens_conversation and not node.user:
+            # The same first words under another request's span are another user's.
+            failures = [other for other in failures if other.group_key in (0, node.group_key)]
+    if not failures:
+        return None, True
+    failure, is_certain = single_out(node, failures, earlier)
+    same_trace = node.group_key and node.group_key == failure.group_key
+    if not (attempt or parent or same_trace) and is_common(node, failure.link.root, graph):
+        # It may as well be the next user's. Straight after the failure, a retry is likelier.
+        prompt = [o for o in failures if node.start - o.end <= _COMMON_WINDOW]
+        return (prompt[0], False) if prompt else (None, True)
+    return failure, is_certain
+
+
+def is_common(node: Node, root: str, graph: Graph) -> bool:
+    """Whether a task other than `root` has lately opened with the same request, from anybody."""
+    if not node.turn.opens_conversation or node.user or node.conversation_id or node.task_id:
+        return False
+    for other in reversed(graph.before(node, node.request_key) if node.request_key else ()):
+        if other.link.root != root:
+            return node.start - other.start <= WORK_WINDOW
+    return False
