@@ -9,9 +9,11 @@ from modeltap_collector.drift.series import DAY, WEEK, Buckets, Floats, Kind
 SPAN = 4 * WEEK  # the history that one fit reads
 
 # Priors, in units: a rate's own size, or 0.3 standard deviations of a mean's observations.
-RHYTHM, HOURLY_NOISE, WANDER = 0.2, 0.1, 0.06
+WEEKEND, DAILY_WAVE, HOURLY_NOISE, WANDER = 0.5, 0.3, 0.1, 0.06
 OUTLIER = 2.75  # standard deviations beyond which an hour pulls the fit no further
-HABIT = 3.0  # standard errors at which a recurring hour gets a level of its own
+HABIT = 2.5  # standard errors at which a recurring hour gets a level of its own
+_HABIT_WIDTHS = (1, 5)  # in hours
+_KINDS_OF_DAY = (range(5), range(5, 7))
 
 _HOURS = np.arange(WEEK)
 _ANGLE = 2 * np.pi * _HOURS / DAY
@@ -50,18 +52,18 @@ def fit(past: Buckets, first_hour: int, kind: Kind, least_change: float) -> Base
 
     noise = np.full_like(centre, 0.15**2)
     fitted: Floats = np.zeros((len(n), 1, WEEK))
-    for is_last_pass in (False, False, True):
+    for with_habits in (False, True, True):
         weight = (n > 0) / (sampling + noise)
         limit = OUTLIER * np.sqrt(sampling + noise) + one_event
         tamed = fitted + np.clip(value - fitted, -limit, limit)
-        smooth, fit_error = _regress(tamed, weight, prior=RHYTHM**-2)
-        fitted = _with_habits(value, weight, smooth) if is_last_pass else smooth
+        smooth, fit_error = _regress(tamed, weight, (WEEKEND, DAILY_WAVE))
+        fitted = _with_habits(value, weight, smooth) if with_habits else smooth
         error = np.clip(value - fitted, -limit, limit)
         excess = _sum(weight**2 * error**2 - weight) / (_sum(weight**2) + 1e-9)
         noise = np.maximum(noise + excess, HOURLY_NOISE**2)
 
     wander, days_alike = _wander(error, weight)
-    volume, _ = _regress(np.log(n + 0.5), 1.0 * (n > 0), prior=0.01)
+    volume, _ = _regress(np.log(n + 0.5), 1.0 * (n > 0), (10, 10))
     level = centre + unit * fitted
     return Baseline(
         level=(np.clip(level, centre / 4, 1 - (1 - centre) / 4) if kind == "rate" else level)[:, 0],
@@ -71,6 +73,14 @@ def fit(past: Buckets, first_hour: int, kind: Kind, least_change: float) -> Base
         noise=(noise * unit**2)[:, 0],
         unit=unit[:, 0],
     )
+
+
+def times_learnt(n: Floats, first_hour: int, period: int) -> Floats:
+    """For each hour of the week, how often one row's `SPAN` hours hold it or, by day, its like."""
+    times: Floats = np.roll(n > 0, first_hour % WEEK).reshape(-1, 7, DAY).sum(axis=0, dtype=float)
+    for days in _KINDS_OF_DAY if period == DAY else ():
+        times[days, :] = times[days, :].sum(axis=0)
+    return times.ravel()
 
 
 def _sum(values: Floats) -> Floats:
@@ -93,28 +103,46 @@ def _scale(past: Buckets, kind: Kind, least_change: float) -> tuple[Floats, Floa
     return centre, spread, 0.3 * np.sqrt(spread)
 
 
-def _regress(value: Floats, weight: Floats, prior: float) -> tuple[Floats, Floats]:
+def _regress(value: Floats, weight: Floats, swings: tuple[float, float]) -> tuple[Floats, Floats]:
     """Level, weekend and daily wave by ridge regression: the fit and its variance, by hour."""
     gram = (weight.sum(axis=1) @ _PRODUCTS).reshape(-1, 4, 4)
-    covariance = np.linalg.inv(gram + np.diag([1e-3, prior, prior, prior]))
+    weekend, wave = swings  # the priors' standard deviations
+    covariance = np.linalg.inv(gram + np.diag(np.array([1000, weekend, wave, wave]) ** -2.0))
     coefficients = np.einsum("rij,rj->ri", covariance, (weight * value).sum(axis=1) @ _TERMS)
     variance = covariance.reshape(len(value), -1) @ _PRODUCTS.T
     return (coefficients @ _TERMS.T)[:, None], variance[:, None]
 
 
 def _with_habits(value: Floats, weight: Floats, fitted: Floats) -> Floats:
-    """Add what a smooth wave misses, such as a nightly or weekly batch job."""
-    for period in (DAY, WEEK):
-        mass = weight.reshape(len(value), -1, period)
-        pull = mass * (value - fitted).reshape(mass.shape)
-        total_mass, total_pull = mass.sum(axis=1), pull.sum(axis=1)
-        # A habit must show without its strongest occurrence, so that one burst is none.
-        direction = np.sign(total_pull)
-        rest = np.abs(total_pull) - (pull * direction[:, None]).max(axis=1)
-        is_habit = rest > HABIT * np.sqrt(total_mass)
-        habit = is_habit * total_pull / (total_mass + 1e-9)
-        fitted = fitted + np.tile(habit, WEEK // period)[:, None]
+    """Add what a smooth wave misses, such as office hours or a nightly or weekly batch job."""
+    for days in (range(7), *_KINDS_OF_DAY):
+        mass, pull = (
+            part.sum(axis=1).reshape(-1, 7, DAY)[:, days]
+            for part in (weight, weight * (value - fitted))
+        )
+        fitted = fitted + np.tile(_habit(mass, pull), 7) * np.isin(_HOURS // DAY, days)
+    for width in _HABIT_WIDTHS:
+        mass, pull = (_around(part, width) for part in (weight, weight * (value - fitted)))
+        fitted = fitted + _habit(mass, pull)
     return fitted
+
+
+def _habit(mass: Floats, pull: Floats) -> Floats:
+    """The mean residual where it is certain even without its strongest occurrence, a burst."""
+    total_mass, total_pull = mass.sum(axis=1, keepdims=True), pull.sum(axis=1, keepdims=True)
+    signed = pull * np.sign(total_pull)
+    strongest = signed.argmax(axis=1, keepdims=True)
+    rest_pull = np.abs(total_pull) - np.take_along_axis(signed, strongest, axis=1)
+    rest_mass = total_mass - np.take_along_axis(mass, strongest, axis=1)
+    is_certain = rest_pull > HABIT * np.sqrt(rest_mass + 1e-6)
+    return np.where(is_certain, total_pull / (total_mass + 1e-9), 0)
+
+
+def _around(values: Floats, width: int) -> Floats:
+    """Each hour's sum with its neighbours."""
+    reach = range(-(width // 2), width // 2 + 1)
+    total: Floats = np.sum([np.roll(values, shift, axis=2) for shift in reach], axis=0)
+    return total
 
 
 def _wander(error: Floats, weight: Floats) -> tuple[Floats, Floats]:

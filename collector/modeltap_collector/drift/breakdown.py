@@ -115,7 +115,8 @@ def _facts(selection: Selection, measure: Measure) -> str:
     model = f"if(outcome = 'error', NULL, {MODEL_SQL})"
     columns = {
         "served_model": "requested_model" if measure.signal in ("error", "retry") else model,
-        "prompt_version": "caller_prompt_version",
+        "prompt_version": "prompt_version",
+        "topic": "topic",
         "tool_set": f"left(tools_hash, {_TOOL_SET_DIGITS})",
         "upstream": "upstream",
         "release": "release",
@@ -137,7 +138,11 @@ def _facts(selection: Selection, measure: Measure) -> str:
         SELECT
             cityHash64(started_at, span_id) AS call_key,
             arrayFilter(fact -> fact.2 != '', arrayConcat([{single}], {several})) AS facts
-        FROM calls WHERE {selection.holds()}"""
+        FROM calls AS own
+        ANY LEFT JOIN (
+            SELECT started_at, span_id, prompt_version, topic FROM call_prompts WHERE {period}
+        ) AS prompts USING (started_at, span_id)
+        WHERE {selection.holds()}"""
     if measure.source != "tasks":
         return facts
     return f"""

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from modeltap_collector.drift.baseline import SPAN, Baseline, fit
+from modeltap_collector.drift.baseline import SPAN, Baseline, fit, times_learnt
 from modeltap_collector.drift.episodes import Bystanders, Episode, TopContributor, Watch
 from modeltap_collector.drift.evidence import HOUR_CAP, LOOKBACK, STEPS, Hours, moved, strongest
 from modeltap_collector.drift.series import DAY, WEEK, Buckets, Flags, Floats, Ints, Series
@@ -74,12 +74,15 @@ class _Walk:
         baseline, ready_from = self._baseline(day)
         ready = np.arange(day, end) >= ready_from[:, None]
         self.draw(range(self._series.rows), baseline, day, end, ready)
+        # The hours of learning are no evidence either.
+        self._free_from = np.where(
+            ready.any(axis=1), np.maximum(self._free_from, ready_from), self._free_from
+        ).astype(int)
         score = _score(self._series, baseline, self._free_from, day, end)
         is_alarming = (score > self._thresholds[:, None]) & ready
         for row in np.flatnonzero(is_alarming.any(axis=1)).tolist():
             series, usual = self._series.row(row), baseline.row(row)
-            first = max(day, int(ready_from[row]))
-            while episode := self._opening(series, row, usual, self._free_from[row], first, end):
+            while episode := self._opening(series, row, usual, self._free_from[row], day, end):
                 self.follow(episode)
 
     def draw(
@@ -111,12 +114,42 @@ class _Walk:
 
         for row, episode in self._accepted.items():
             if day < episode.since + WEEK:  # too soon for a fit of its own: keep the old rhythm
-                end = max(episode.decided, day - int(lag[row]))
-                carried = _new_level(series.row(row), episode, end)
+                usable = series.row(row).weighted(self._learnable[row])
+                carried = _new_level(usable, episode, max(episode.decided, day - int(lag[row])))
                 for target, values in zip(baseline, carried, strict=True):
                     target[row] = values[0]
                 ready_from[row] = episode.decided
+        for episode in self.result.episodes:
+            if episode.since >= oldest and episode.decision != "accepted":
+                self._allow_for_rhythm(episode, baseline, past.n[episode.row], day)
         return baseline, ready_from
+
+    def _allow_for_rhythm(
+        self, episode: Episode, baseline: Baseline, learnt: Floats, day: int
+    ) -> None:
+        """An episode on first sight of some hours of the day or week may have been their rhythm.
+
+        Those hours tolerate the same move until they have been learnt twice. Otherwise a strong
+        weekend effect would raise an alert every week, and so never enter the baseline.
+        """
+        if episode.closed is None or episode.closed > day + DAY:
+            return
+        row, series = episode.row, self._series.row(episode.row)
+        hours = np.arange(episode.since, episode.closed)
+        n, total, _ = (part[0] for part in series.between(episode.since, episode.closed))
+        for period in (DAY, WEEK):
+            is_unknown = times_learnt(learnt, day, period) < 2
+            if len(hours) >= period or not (is_unknown.any() and n.any()):
+                continue
+            # Each of the episode's hours, and the next time that it returns in the week in view.
+            first = day + DAY - WEEK
+            returns = hours + period * np.arange(1, SPAN // period + 1)[:, None]
+            in_view = (returns >= first) & (returns < day + DAY) & is_unknown[returns % WEEK]
+            slots, source = returns[in_view] % WEEK, np.nonzero(in_view)[1]
+            seen = np.where(n > 0, total / np.maximum(n, 1), total.sum() / n.sum())[source]
+            move = np.abs(seen - baseline.level[row, slots])
+            if len(move):
+                baseline.doubt[row, slots] += np.maximum(move, move.mean())
 
     def _opening(
         self, series: Series, row: int, baseline: Baseline, free_from: int, start: int, end: int
@@ -174,8 +207,8 @@ class _Walk:
 
 
 def _new_level(series: Series, episode: Episode, end: int) -> Baseline:
-    """Where an episode stood in the days before `end`. Its first hour is only partly moved."""
-    start = max(min(episode.since + 1, episode.opened), end - MOST_LAG)
+    """The level that an episode had reached. Its first hour has only partly moved."""
+    start = max(min(episode.since + 1, episode.opened), episode.decided - MOST_LAG)
     return moved(series, episode.baseline, start, end)
 
 

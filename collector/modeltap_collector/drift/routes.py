@@ -83,7 +83,7 @@ class Drift:
 
     def _publish(self) -> None:
         with self._publishing:  # or an older snapshot could overwrite a newer one
-            self.gauges.overview = self.status.overview(None, None, 3 * DAY, with_charts=False)
+            self.gauges.overview = self.status.overview(None, None, WEEK, with_charts=False)
         self.notifier.wake()
 
 

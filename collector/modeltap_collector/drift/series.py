@@ -47,6 +47,9 @@ class Series:
     def only(self, direction: int) -> Self:
         return replace(self, directions=(direction,))
 
+    def weighted(self, weights: Floats) -> Self:
+        return replace(self, buckets=Buckets(*(part * weights for part in self.buckets)))
+
     def without(self, part: Buckets) -> Self:
         rest = np.array(self.buckets) - part
         return replace(self, buckets=Buckets(*(rest * (rest[0] > 0.5))))

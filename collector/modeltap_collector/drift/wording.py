@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from modeltap import figures
 from modeltap_collector.drift.findings import Cause, Unit
 from modeltap_collector.drift.signals import Measure
 
-_ITEMS = {"calls": "calls", "tasks": "tasks", "tools": "tool results", "scores": "scored calls"}
+_ITEMS = {"calls": "call", "tasks": "task", "tools": "tool result", "scores": "scored call"}
 _DIMENSIONS = {"served_model": "model", "parameters": "parameter"}
 _LONGEST_VALUE = 80
 
@@ -21,7 +22,7 @@ def summary(
 ) -> str:
     suffix = f" {measure.unit}" if measure.unit in ("tokens", "characters") else ""
     move = f"{_amount(before, measure.unit)} → {_amount(after, measure.unit)}{suffix}"
-    period = f"since {_moment(since)} UTC, over {items:,} {_ITEMS[measure.source]}"
+    period = f"since {_moment(since)} UTC, over {figures.plural(items, _ITEMS[measure.source])}"
     reason = "no model, prompt, release, tool, category, tag or user stands out"
     if causes:
         reason = _cause(causes[0], "excess" if after > before else "drop", since)
@@ -41,8 +42,9 @@ def _cause(cause: Cause, noun: str, since: datetime) -> str:
 def _amount(value: float, unit: Unit) -> str:
     if unit == "share":
         return f"{value:.1%}" if value >= 0.001 or value < 0.00005 else f"{value:.2%}"
-    number = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-    return {"usd": f"${number}", "seconds": f"{number} s"}.get(unit, number)
+    if unit == "score":
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return {"usd": figures.cost, "seconds": figures.duration}.get(unit, figures.count)(value)
 
 
 def _moment(moment: datetime) -> str:
