@@ -12,6 +12,12 @@ COMMANDS = {
     "serve": ("serve", "Run the proxy and the collector."),
     "proxy": ("serve", "Run the proxy alone."),
     "collector": ("serve", "Run the collector alone."),
+    "run": ("run", "Run a command with its base URLs pointed at the proxy."),
+    "show": ("show", "Explain a call or a task."),
+    "calls": ("calls", "List calls."),
+    "tail": ("tail", "Print each call as it is recorded."),
+    "sql": ("sql", "Run a read-only query."),
+    "doctor": ("doctor", "Check that everything works."),
 }
 
 

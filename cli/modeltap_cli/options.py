@@ -2,11 +2,13 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
 from modeltap.client import Client
+from modeltap.data_dir import default_data_dir
 from modeltap.errors import ModeltapError
 from modeltap.network import DEFAULT_URL
 from modeltap_cli.terminal import inert
@@ -15,6 +17,20 @@ Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
 json_option: Decorator = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+config_option: Decorator = click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Settings. Default: MODELTAP_CONFIG, else ./modeltap.toml if there is one.",
+)
+data_dir_option: Decorator = click.option(
+    "--data-dir",
+    type=click.Path(path_type=Path),
+    envvar="MODELTAP_DATA_DIR",
+    callback=lambda ctx, option, given: (given or default_data_dir()).expanduser().absolute(),
+    metavar="DIR",
+    help="Where records are kept. Default: MODELTAP_DATA_DIR, else ~/.local/share/modeltap.",
+)
 
 
 def client_option(command: Command) -> Command:

@@ -1,0 +1,69 @@
+"""`modeltap show`."""
+
+import time
+from urllib.parse import quote, unquote, urlsplit
+
+import click
+import msgspec
+
+from modeltap.client import Client, CollectorError
+from modeltap.errors import ModeltapError
+from modeltap_cli import terminal
+from modeltap_cli.options import client_option, json_option
+
+# A call that has only just ended is still on its way to the store.
+_ARRIVAL_SECONDS = 2
+
+
+@click.command()
+@click.argument("any_id", metavar="ID")
+@click.option("--all", "everything", is_flag=True, help="Shorten nothing.")
+@json_option
+@client_option
+def show(client: Client, any_id: str, everything: bool, as_json: bool) -> None:
+    """Explain a call, or a task's calls, without running anything again.
+
+    ID is a trace, span, task, conversation, response or provider request id, a link to a trace's
+    page, or the word "last".
+
+    \b
+      modeltap show last
+      modeltap show 4bf92f3577b34da6a3ce929d0e0e4736 --all
+    """
+    body = _look_up(client, _meant(client, any_id.strip()))
+    try:
+        if as_json:
+            terminal.echo_json(msgspec.json.decode(body, type=msgspec.Raw))
+            return
+        from modeltap_cli.showing.found import Found
+        from modeltap_cli.showing.report import report
+
+        found = msgspec.json.decode(body, type=Found)
+    except msgspec.DecodeError as error:
+        raise ModeltapError(f"The answer of {client.url} cannot be read: {error}.") from None
+    terminal.echo(report(found, everything=everything))
+
+
+def _meant(client: Client, typed: str) -> str:
+    if not typed.strip("."):
+        raise ModeltapError('Give an id, or the word "last"; `modeltap calls` lists ids.')
+    if typed.lower() == "last":
+        newest = client.get("/api/calls", {"limit": 1, "side": False, "content": "none"})["calls"]
+        if not newest:
+            raise ModeltapError("No call has been recorded yet.")
+        return str(newest[0]["span_id"])
+    if typed.startswith(("http://", "https://")) and "/trace/" in typed:
+        return unquote(urlsplit(typed).path.rpartition("/trace/")[2].rstrip("/"))
+    return typed
+
+
+def _look_up(client: Client, any_id: str) -> bytes:
+    path = "/api/lookup/" + quote(any_id, safe="", errors="replace")
+    deadline = time.monotonic() + _ARRIVAL_SECONDS
+    while True:
+        try:
+            return client.request("GET", path)
+        except CollectorError as error:
+            if error.status != 404 or time.monotonic() > deadline:
+                raise
+        time.sleep(0.2)

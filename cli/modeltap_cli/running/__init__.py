@@ -1,0 +1,1 @@
+"""How `modeltap run` points a command at a proxy, and runs it."""

@@ -1,0 +1,1 @@
+"""How `show`, `calls` and `tail` lay calls out."""
