@@ -5,7 +5,7 @@ import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -35,12 +35,13 @@ def load_config(path: Path | None = None, upstreams: Mapping[str, str] | None = 
     data = _read(path) if path else {}
     _validate(data, f"{path}: ")
     for variable, keys in _VARIABLES.items():
-        if value := os.environ.get(variable):
+        # A secret that was saved to a file often ends with a newline.
+        if value := os.environ.get(variable, "").strip():
             data = merged(data, _nested(keys, value))
             _validate(data, f"{variable}: ")
     for name, url in (upstreams or {}).items():
         data = merged(data, _nested(("upstreams", name, "url"), url))
-    return _validate(data, "--upstream: ")
+    return _validate(data, "--upstream: ", path.parent.absolute() if path else Path())
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -58,9 +59,9 @@ def _nested(keys: Sequence[str], value: Any) -> Any:
     return {keys[0]: _nested(keys[1:], value)} if keys else value
 
 
-def _validate(data: dict[str, Any], origin: str) -> Config:
+def _validate(data: dict[str, Any], origin: str, folder: Path = Path()) -> Config:
     try:
-        return Config.model_validate(data)
+        return Config.model_validate(data, context={"folder": folder})
     except ValidationError as error:
         # A mistyped key also makes the real one missing; the typo is the cause.
         fault = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
@@ -84,8 +85,19 @@ def _nearest_key(location: Sequence[str | int]) -> str:
         tables = [found for field in fields for found in _tables_in(field.annotation)] or tables
     typed = str(location[-1]).lower().replace("-", "_")
     valid = sorted({name for table in tables for name in table.model_fields})
+    if typed not in valid and (homes := _tables_with(typed)):
+        return f"it belongs under {' or '.join(homes)}."
     nearest = difflib.get_close_matches(typed, valid, n=1, cutoff=0)
     return f"the nearest valid key is {nearest[0]}."
+
+
+def _tables_with(key: str) -> list[str]:
+    """Where a key that is spelt well, but stands under the wrong heading, would be right."""
+    homes = ["no heading, at the top of the file"] if key in Config.model_fields else []
+    for name, field in Config.model_fields.items():
+        if any(key in table.model_fields for table in _tables_in(field.annotation)):
+            homes.append(f"[{name}.NAME]" if get_origin(field.annotation) is dict else f"[{name}]")
+    return homes
 
 
 def _tables_in(annotation: Any) -> list[type[BaseModel]]:

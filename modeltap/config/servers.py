@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, PositiveInt, ValidationInfo
 
 from modeltap.config.section import Section
 
@@ -19,8 +19,13 @@ _PROXY_PATHS = ("app", "healthz", "metrics")
 
 def _http_url(url: str) -> str:
     url = url.strip()
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+    try:
+        parts = urlsplit(url)
+        port = parts.port
+    except ValueError:
+        # Python's own message would quote what it took for the port: part of a password.
+        raise ValueError("the host or port is not valid; percent-encode any password") from None
+    if parts.scheme not in ("http", "https") or not parts.hostname or port == 0:
         raise ValueError("expected a URL that starts with http:// or https://")
     if not re.fullmatch(r"[^\s?#]+", url):
         raise ValueError("the URL cannot have a query, a fragment or spaces")
@@ -41,6 +46,13 @@ def _upstream_name(name: str) -> str:
     return name
 
 
+def _beside_settings(path: Path, info: ValidationInfo) -> Path:
+    """A relative path starts at the settings' folder, wherever the command is run."""
+    return Path((info.context or {}).get("folder", ""), path.expanduser())
+
+
+File = Annotated[Path, AfterValidator(_beside_settings)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 BaseUrl = Annotated[HttpUrl, AfterValidator(_without_login)]
 UpstreamName = Annotated[str, AfterValidator(_upstream_name)]
@@ -48,14 +60,22 @@ UpstreamName = Annotated[str, AfterValidator(_upstream_name)]
 
 class UpstreamConfig(Section):
     url: BaseUrl
-    ca_file: Path | None = None  # trusted besides the system's authorities
+    ca_file: File | None = None  # trusted besides the system's authorities
+
+
+class TlsConfig(Section):
+    """Makes the proxy's port HTTPS. boto3 sends a Bedrock API key over nothing else."""
+
+    cert_file: File
+    key_file: File | None = None  # None: it is in cert_file
 
 
 class ProxyConfig(Section):
-    connect_timeout_seconds: PositiveFloat = 30
-    idle_timeout_seconds: PositiveFloat = 3900  # a provider may think in silence for an hour
+    tls: TlsConfig | None = None
+    connect_timeout_seconds: Positive = 30
+    idle_timeout_seconds: Positive = 3900  # a provider may think in silence for an hour
     drain_seconds: float = Field(default=600, ge=0)
-    spool_max_mb: PositiveFloat = 4096
+    spool_max_mb: Positive = 4096
 
 
 class StoreConfig(Section):

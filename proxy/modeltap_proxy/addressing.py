@@ -9,7 +9,7 @@ from modeltap_proxy.upstreams import Upstream
 
 _PATH = re.compile(r"(?:/app/([^/?]+))?/([^/?]*)(.*)", re.DOTALL)
 # An upstream would resolve these, and so leave the path that was configured for it.
-_DOT_SEGMENT = re.compile(r"(?:[/\\]|%2f|%5c)(?:\.|%2e){1,2}(?:[/\\;]|%2f|%5c|$)", re.IGNORECASE)
+_DOT_SEGMENT = re.compile(r"(?:[/\\]|%2f|%5c)(?:\.|%2e){1,2}(?:[/\\;#]|%2f|%5c|$)", re.IGNORECASE)
 
 
 class Refusal(Exception):

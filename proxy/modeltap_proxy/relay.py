@@ -47,7 +47,7 @@ class Relay:
             if self._token:
                 self._require_token(headers.get("x-modeltap-token", ""))
             app, upstream, rest, target = self._destination(request.method, request.raw_path)
-            is_tunnel = wire.wants_websocket(headers)
+            is_tunnel = wire.wants_websocket(request.method, headers)
             if is_tunnel and rest.partition("?")[0].rstrip("/").endswith("/responses"):
                 raise Refusal(426, "modeltap records the Responses API over HTTP only.")
         except Refusal as refusal:
@@ -81,14 +81,14 @@ class Relay:
         self._is_draining = True
         deadline = time.monotonic() + self._config.proxy.drain_seconds
         # A tunnel has no end to wait for.
-        while any(not wire.wants_websocket(f.exchange.request_headers) for f in self._flights):
+        while any(not flight.is_tunnel for flight in self._flights):
             if time.monotonic() > deadline:
                 break
             await asyncio.sleep(0.05)
 
     async def close(self) -> None:
         for flight in list(self._flights):
-            flight.caller.transport.abort()
+            flight.caller.abort()
         while self._flights:
             await asyncio.sleep(0.01)
         await self._pool.close()

@@ -5,9 +5,12 @@ import functools
 import ssl
 import urllib.request
 from pathlib import Path
+from typing import Any
 
 import certifi
 from aiohttp import ClientRequest, ClientTimeout, TCPConnector, encode_basic_auth
+from aiohttp.client_proto import ResponseHandler
+from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from modeltap.config import Config
@@ -19,8 +22,19 @@ from modeltap.network import is_loopback
 _KEEPALIVE_SECONDS = 4
 
 
+class _ReplyHandler(ResponseHandler):
+    """After broken chunking, aiohttp's own leaves the body's reader waiting for ever."""
+
+    def set_exception(self, exc: Any, *cause: Any, **named: Any) -> None:
+        super().set_exception(exc, *cause, **named)
+        if isinstance(exc, HttpProcessingError) and self._payload and not self._payload.is_eof():
+            self._payload.set_exception(exc)
+
+
 def connection_pool() -> TCPConnector:
-    return TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE_SECONDS)
+    pool = TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE_SECONDS)
+    pool._factory = functools.partial(_ReplyHandler, loop=asyncio.get_running_loop())
+    return pool
 
 
 def _tls_context(ca_file: Path | None) -> ssl.SSLContext:
@@ -31,7 +45,7 @@ def _tls_context(ca_file: Path | None) -> ssl.SSLContext:
         context.load_verify_locations(certifi.where())
     try:
         if ca_file:
-            context.load_verify_locations(ca_file.expanduser())
+            context.load_verify_locations(ca_file)
     except OSError as error:
         reason = (
             "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror

@@ -11,6 +11,10 @@ from aiohttp.abc import AbstractStreamWriter
 
 RawHeaders = Iterable[tuple[bytes, bytes]]
 
+MAX_HEADER_BYTES = 64 << 10
+MAX_HEADERS = 512
+READ_BUFFER = 256 << 10
+
 LAST_CHUNK = b"0\r\n\r\n"
 CHUNKED = b"Transfer-Encoding: chunked\r\n"
 UPGRADE = b"Connection: Upgrade\r\nUpgrade: websocket\r\n"
@@ -82,7 +86,9 @@ class Caller:
         """It goes out with the first write. `framed`: the lines tell where the body ends."""
         is_modern = self._request.version >= HttpVersion11
         self._chunked = is_modern and not framed
-        self.keep_alive = self.keep_alive and is_modern
+        # A caller that is answered early may drop the rest of its body, and its next request
+        # would be read as that.
+        self.keep_alive = self.keep_alive and is_modern and self._request.content.is_eof()
         self._head = b"HTTP/1.1 %d %b\r\n%b%b%b\r\n" % (
             status,
             reason.encode(errors="surrogateescape"),
@@ -114,21 +120,23 @@ class Caller:
     def cut_short(self) -> None:
         """Close so that the caller cannot take what it has for the whole reply."""
         self.keep_alive = False
-        if self._request.version < HttpVersion11 and not self.transport.is_closing():
-            # Here an orderly close is how a body ends, so reset the connection.
-            no_linger = struct.pack("ii", 1, 0)
-            self.transport.get_extra_info("socket").setsockopt(
-                socket.SOL_SOCKET, socket.SO_LINGER, no_linger
-            )
-            self.transport.abort()
+        if self._request.version < HttpVersion11:
+            self.abort()
+
+    def abort(self) -> None:
+        """Reset the connection, since an orderly close is how an HTTP/1.0 body ends."""
+        if not self.transport.is_closing():
+            connection = self.transport.get_extra_info("socket")
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.transport.abort()
 
     @property
     def response(self) -> web.StreamResponse:
         return _KEEP if self.keep_alive else _CLOSE
 
 
-def wants_websocket(headers: Mapping[str, str]) -> bool:
-    return "upgrade" in headers and headers["upgrade"].lower() == "websocket"
+def wants_websocket(method: str, headers: Mapping[str, str]) -> bool:
+    return method == "GET" and headers.get("upgrade", "").lower() == "websocket"
 
 
 def id_lines(trace_id: str, span_id: str) -> bytes:

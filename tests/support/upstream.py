@@ -33,6 +33,7 @@ class Received:
     headers: object
     body: bytes
     hung_up: threading.Event = field(default_factory=threading.Event)
+    closed: threading.Event = field(default_factory=threading.Event)  # after a raw answer
 
     @property
     def json(self):
@@ -106,6 +107,10 @@ class _Handler(BaseHTTPRequestHandler):
         except OSError:
             received.hung_up.set()
             self.close_connection = True
+        if answer.status is None:
+            with contextlib.suppress(OSError):
+                self.connection.shutdown(socket.SHUT_WR)
+            received.closed.set()
 
     def _read_body(self):
         if "chunked" not in self.headers.get("Transfer-Encoding", ""):
