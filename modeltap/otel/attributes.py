@@ -3,15 +3,13 @@
 import functools
 from urllib.parse import urlsplit
 
-import msgspec
-
-from modeltap.call import CallFields, Record
+from modeltap.call import CallFields
 from modeltap.otel import names
 
-Attributes = dict[str, str | bool | int | float | bytes | tuple[str, ...]]
+Attributes = dict[str, str | bool | int | float | tuple[str, ...]]
 
 # The fields of a call that are an attribute as they are.
-FIELDS = {
+_FIELDS = {
     "provider": names.PROVIDER,
     "requested_model": names.REQUEST_MODEL,
     "previous_response_id": names.PREVIOUS_RESPONSE_ID,
@@ -41,7 +39,6 @@ FIELDS = {
 }
 _INTEGER_SETTINGS = ("max_tokens", "seed")
 _REAL_SETTINGS = ("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty")
-_encode = msgspec.msgpack.Encoder().encode
 
 
 def span_name(call: CallFields) -> str:
@@ -50,19 +47,11 @@ def span_name(call: CallFields) -> str:
     return f"{call.operation} {call.requested_model}" if call.requested_model else call.operation
 
 
-def record_attributes(record: Record) -> Attributes:
-    """All of a record, for a span that goes to modeltap. The span's own ids and times are unused.
-
-    The recorder must `forget()` when such a span is lost: later records lean on its content.
-    """
-    return {names.RECORD: _encode(record)}
-
-
 def call_attributes(call: CallFields) -> Attributes:
     """The conventions' attributes, with no content, for any tracing backend."""
     attributes: Attributes = {
         name: value
-        for field, name in FIELDS.items()
+        for field, name in _FIELDS.items()
         if (value := getattr(call, field)) is not None and value != ""
     }
     attributes.update(_server(call.upstream_url))

@@ -1,0 +1,16 @@
+"""OpenTelemetry in and out."""
+
+from modeltap_collector.collector import Collector
+from modeltap_collector.otlp.duplicates import Duplicates
+from modeltap_collector.otlp.lookup import SpanLookup
+from modeltap_collector.otlp.receiver import Receiver
+from modeltap_collector.otlp.route import TracesRoute
+
+
+def install(collector: Collector) -> None:
+    receiver = Receiver(collector.config, collector.store, collector.ingest)
+    collector.api.routes.post("/v1/traces")(TracesRoute(receiver, collector.registry).handle)
+    collector.ingest.screen = Duplicates(collector.store, collector.deriver.claiming).screen
+    lookup = SpanLookup(collector.store)
+    collector.catalog.resolvers.append(lookup.resolve)
+    collector.catalog.span_sources.append(lookup.spans)

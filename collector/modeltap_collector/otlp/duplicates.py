@@ -1,0 +1,238 @@
+"""Lets one observation of each call into `calls`, in whatever order they arrive.
+
+The others stay in their trace as spans. The store decides, so a restart changes nothing.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import datetime
+
+import msgspec
+from msgspec import Raw, Struct
+
+from modeltap.call import Call, Record
+from modeltap.otel import call_attributes, span_name
+from modeltap_collector.calls.catalog import KEYS_TYPE, CallKey
+from modeltap_collector.calls.contents import content_day
+from modeltap_collector.ingest import ContentRow
+from modeltap_collector.otlp.context import SpanRow
+from modeltap_collector.otlp.sameness import Sighting, SpanKey, second_sightings, sighting
+from modeltap_collector.otlp.span import KIND_CLIENT, STATUS_ERROR
+from modeltap_collector.store import Store
+
+# Observations of one call start within these many seconds before and after one another's span.
+_BEFORE, _AFTER = 600, 60
+_LONGEST_CALL = 7200
+_PERIOD = 300
+_LAST_PERIOD = 2**32 - _PERIOD
+_LAST_VERSION = 2**64 - 1
+_USAGE = tuple(
+    f"{kind}_tokens" for kind in ("input", "output", "cache_read", "cache_write", "reasoning")
+)
+_FILLED_IN = ("status", "request_id", "response_id", "first_token_seconds")
+
+# A list as one text, since the client quotes a list's items slowly.
+_LISTED = "(SELECT arrayJoin(splitByChar('\\n', {%s:String})))"
+_IN_PERIODS = "toStartOfFiveMinutes(started_at) IN {periods:Array(DateTime)}"
+_NEARBY = f"""
+SELECT started_at, span_id FROM calls WHERE {_IN_PERIODS} AND source <= {{best:UInt8}} AND (
+    trace_id IN {_LISTED % "traces"} OR response_id IN {_LISTED % "ids"}
+)
+SETTINGS final = 0, use_skip_indexes = 0"""
+_CALLS = f"""
+SELECT trace_id, span_id, parent_span_id, source, started_at, duration_seconds, app, environment,
+    upstream, provider, api, operation, method, request_headers, requested_model, served_model,
+    outcome, error_type, content_kept, {", ".join(_FILLED_IN + _USAGE)}
+FROM calls WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}}"""
+# A call that a tool makes is one of its own, whatever encloses the tool.
+_PARENTS = f"""
+SELECT trace_id, span_id, parent_span_id FROM spans
+WHERE {_IN_PERIODS} AND trace_id IN {_LISTED % "traces"} AND tool = '' AND parent_span_id != ''
+SETTINGS final = 0, use_skip_indexes = 0"""
+_CLAIMED = f"""
+SELECT started_at, span_id FROM derived_calls WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}}
+SETTINGS final = 0"""
+
+
+class _Key(Struct, gc=False):
+    started_at: datetime
+    span_id: str
+
+
+class _Parent(Struct, gc=False):
+    trace_id: str
+    span_id: str
+    parent_span_id: str
+
+
+class Duplicates:
+    def __init__(self, store: Store, claiming: threading.Lock) -> None:
+        self._store = store
+        self._claiming = claiming
+        self._only_proxy_after: float | None = None
+
+    def screen(self, records: Sequence[Record]) -> Sequence[Record]:
+        """The records to store. Each step may be repeated, since a failed batch is sent again."""
+        new = [sighting(record.call, stored=False) for record in records]
+        others = [each.end for each in new if each.call.source != "proxy"]
+        if not others and min(each.start for each in new) - _BEFORE > self._last_other():
+            return records
+        if others and self._only_proxy_after is not None:
+            self._only_proxy_after = max(self._only_proxy_after, *others)
+        periods = _periods(new)
+        everyone = self._stored_near(new, periods, only_proxy=not others) + new
+        losers = second_sightings(everyone, self._parents(everyone, periods))
+        if not losers:
+            return records
+        self._settle(losers)
+        pairs = list(zip(new, records, strict=True))
+        # Later records of the same recorder lean on the content of these.
+        contents = [
+            ContentRow(
+                each.call.app,
+                content_day(each.call),
+                c.hash,
+                c.kind,
+                c.body.decode(errors="replace"),
+            )
+            for each, record in pairs
+            if each in losers and losers[each].call.content_kept
+            for c in record.contents
+        ]
+        self._store.insert("contents", contents)
+        return [record for each, record in pairs if each not in losers]
+
+    def _last_other(self) -> float:
+        """When the last call that is not the proxy's began, which spares most users any query."""
+        if not self._store.embedded:
+            return float("inf")  # other collectors may write to it
+        if self._only_proxy_after is None:
+            self._only_proxy_after = self._store.value(
+                "SELECT toFloat64(max(started_at)) FROM calls WHERE source != 'proxy' "
+                "SETTINGS final = 0"
+            )
+        return self._only_proxy_after or 0.0
+
+    def _stored_near(
+        self, new: Sequence[Sighting], periods: list[int], *, only_proxy: bool
+    ) -> list[Sighting]:
+        parameters = {
+            "periods": periods,
+            "best": 2 if only_proxy else 3,
+            "traces": "\n".join({each.call.trace_id for each in new}),
+            "ids": "\n".join({each.call.response_id or "" for each in new}),
+        }
+        keys = {(k.started_at, k.span_id) for k in self._store.rows(_NEARBY, parameters, type=_Key)}
+        calls = self._store.rows(_CALLS, {"keys": keys}, type=Call) if keys else []
+        return [sighting(call, stored=True) for call in calls]
+
+    def _parents(self, everyone: Sequence[Sighting], periods: list[int]) -> dict[SpanKey, str]:
+        """Of the spans that may lie between two observers', as an HTTP client's does."""
+        observers: defaultdict[str, set[str]] = defaultdict(set)
+        for each in everyone:
+            observers[each.call.trace_id].add(each.observer)
+        traces = "\n".join(trace for trace, names in observers.items() if len(names) > 1)
+        if not traces:
+            return {}
+        rows = self._store.rows(_PARENTS, {"periods": periods, "traces": traces}, type=_Parent)
+        return {(row.trace_id, row.span_id): row.parent_span_id for row in rows}
+
+    def _settle(self, losers: dict[Sighting, Sighting]) -> None:
+        for loser, winner in losers.items():
+            if winner.call.source == "otlp" and not winner.stored:
+                _fill_in(winner, loser)
+        stored = [loser for loser in losers if loser.stored]
+        retired: list[Call] = []
+        spans: dict[Sighting, Call] = {loser: loser.call for loser in losers}
+        # No call may be counted between the question whether it was, and its retirement.
+        with self._claiming:
+            counted = self._claimed([_key(loser.call) for loser in stored])
+            heirs: set[Sighting] = set()
+            for loser in stored:
+                winner = losers[loser]
+                is_fixed = _key(loser.call) in counted or loser.key == winner.key
+                if not is_fixed or winner in heirs or winner.stored:
+                    retired.append(loser.call)
+                    continue
+                # Its key is in the counters, tasks and scores, so the better record takes that key.
+                heirs.add(winner)
+                spans[loser] = msgspec.structs.replace(winner.call)
+                if _key(winner.call) != _key(loser.call):
+                    retired.append(spans[loser])
+                _take_place(winner.call, loser.call)
+            rows = [
+                _second_span(call, losers[loser].call)
+                for loser, call in spans.items()
+                if call.span_id != losers[loser].call.span_id
+            ]
+            self._store.insert("spans", rows)
+            self._store.insert("calls", [_tombstone(call) for call in retired])
+
+    def _claimed(self, keys: Collection[CallKey]) -> set[CallKey]:
+        rows = self._store.rows(_CLAIMED, {"keys": keys}, type=_Key) if keys else []
+        return {(row.started_at, row.span_id) for row in rows}
+
+
+def _key(call: Call) -> CallKey:
+    return call.started_at, call.span_id
+
+
+def _periods(sightings: Sequence[Sighting]) -> list[int]:
+    ranges = {
+        (
+            int(each.start - _BEFORE) // _PERIOD,
+            int(min(each.start + _LONGEST_CALL, each.end) + _AFTER) // _PERIOD,
+        )
+        for each in sightings
+    }
+    starts = {period * _PERIOD for first, last in ranges for period in range(first, last + 1)}
+    return [start for start in starts if 0 <= start <= _LAST_PERIOD] or [0]
+
+
+def _fill_in(winner: Sighting, loser: Sighting) -> None:
+    """One instrumentation has the messages, and the one inside it saw the wire."""
+    ours, theirs = winner.call, loser.call
+    is_nearer = loser.start > winner.start and theirs.response_id == ours.response_id
+    if theirs.input_tokens is not None and (ours.input_tokens is None or is_nearer):
+        for field in _USAGE:
+            setattr(ours, field, getattr(theirs, field))
+    for field in _FILLED_IN:
+        if getattr(ours, field) is None:
+            setattr(ours, field, getattr(theirs, field))
+
+
+def _take_place(call: Call, of: Call) -> None:
+    call.trace_id, call.span_id, call.parent_span_id = of.trace_id, of.span_id, of.parent_span_id
+    call.started_at = of.started_at
+
+
+def _tombstone(call: Call) -> dict[str, object]:
+    """With each id that the row it retires can be looked up by."""
+    ids = ("started_at", "span_id", "trace_id", "request_id", "response_id")
+    return {name: getattr(call, name) for name in ids} | {"version": _LAST_VERSION, "superseded": 1}
+
+
+def _second_span(call: Call, standing: Call) -> SpanRow:
+    # Without the usage, so that no backend that the trace is sent on to adds it up twice.
+    attributes = {
+        name: value
+        for name, value in call_attributes(call).items()
+        if not name.startswith(("gen_ai.usage.", "modeltap.", "gen_ai.operation."))
+    }
+    return SpanRow(
+        started_at=call.started_at,
+        span_id=call.span_id,
+        trace_id=call.trace_id,
+        parent_span_id=call.parent_span_id,
+        app=call.app,
+        environment=call.environment,
+        name=span_name(call),
+        duration_seconds=call.duration_seconds,
+        kind=KIND_CLIENT,
+        status=STATUS_ERROR if call.outcome == "error" else 0,
+        scope_name=call.request_headers.get("user-agent", "") if call.source == "otlp" else "",
+        attributes=Raw(msgspec.json.encode(attributes)),
+        call_started_at=standing.started_at,
+        call_span_id=standing.span_id,
+    )
