@@ -5,6 +5,7 @@ python -m benchmarks.tasks cost [--stored 100000 1000000]
 """
 
 import argparse
+import gc
 import statistics
 import tempfile
 import time
@@ -129,8 +130,8 @@ def time_passes(local, calls, age):
             in_stage.append((time.process_time() - started) / len(batch.calls) * 1e6)
 
     pipeline.deriver.stages[:] = [lambda: TimedStage(local.store, local.config)]
-    while local.store.value("SELECT count() FROM system.merges"):
-        time.sleep(0.5)
+    wait_for_merges(local.store)
+    gc.freeze()  # the simulated traffic is not the collector's to scan
     local.store.execute("SYSTEM STOP MERGES")
     for start in range(0, len(calls), CALLS_A_PASS):
         pipeline.add(*calls[start : start + CALLS_A_PASS])
@@ -142,7 +143,14 @@ def time_passes(local, calls, age):
     return (statistics.median(costs[len(costs) // 2 :]) for costs in (in_stage, in_pass))
 
 
+def wait_for_merges(store):
+    time.sleep(2)
+    while store.value("SELECT count() FROM system.merges"):
+        time.sleep(0.5)
+
+
 def time_routes(local):
+    wait_for_merges(local.store)
     task = local.get("/api/tasks", until="9h", tool_error=1, limit=1)["tasks"][0]
     for path in (
         f"/api/lookup/{task['task_id']}?content=none",

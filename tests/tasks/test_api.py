@@ -1,6 +1,10 @@
+import json
+
 import pytest
+from click.testing import CliRunner
 
 from modeltap.client import CollectorError
+from modeltap_cli.commands.tasks import tasks
 from tests.tasks import wire
 from tests.tasks.pipeline import Pipeline
 from tests.tasks.scenes import LONG, answers, asks, call
@@ -171,3 +175,19 @@ def test_a_superseded_id_still_resolves(local, pipeline):
 )
 def test_calls_are_filtered_by_what_tasks_know(local, shop, parameters, expected):
     assert places(shop, local.get("/api/calls", app="shop", **parameters)) == expected
+
+
+def test_the_command_lists_and_sums_up(local, shop):
+    def run(*arguments):
+        result = CliRunner().invoke(tasks, [f"--url={local.console_url}", *arguments])
+        assert result.exit_code == 0, result.output
+        return result
+
+    heading, row = run("--app=shop", "--tool-error").stdout.splitlines()
+    assert heading.split()[:4] == ["STARTED", "TASK", "APP", "STATE"]
+    expected = f"task_{shop[0]} shop completed 7.0 s $0.00072 3 2 1 1 {ORDER.text}"
+    assert row.split()[2:] == expected.split()
+    _, summary = run("--app=shop", "--summary").stdout.splitlines()
+    assert " ".join(summary.split()) == "shop 3 1 2.0 s / 7.0 s $0.00060 120 / 240 1 / 3"
+    assert json.loads(run("--app=shop", "--state=ABANDONED", "--json").stdout)["total"] == 1
+    assert "No task matches" in run("--app=nobody").stderr

@@ -18,11 +18,12 @@ class Linking:
         self.merges: list[tuple[Task, Node]] = []  # a task that lost its first call, and that call
         self._graph = graph
         self._recall = recall
+        self._recalled: set[str] = set()
         self._doubted: dict[str, Node] = {}
         self._renamed: list[Node] = []  # their conversation changed, which those after must learn
 
     def add(self, new: list[Node]) -> None:
-        self._recall(new)
+        self._recall_once(new)
         for node in sorted(new, key=by_order):
             has_later = self._graph.add(node)
             self._place(node)
@@ -31,15 +32,20 @@ class Linking:
         # A decision rests on earlier calls, so doubts move forward in time and come to an end.
         while self._doubted or self._renamed:
             renamed, self._renamed = self._renamed, []
-            self._recall(renamed)
+            self._recall_once(n for n in renamed if n.start <= self._graph.horizon)
             for node in renamed:
                 self._doubt_later(node)
             wave = sorted(self._doubted.values(), key=by_order)
-            self._recall(wave)
+            self._recall_once(wave)
             for node in wave:
                 del self._doubted[node.span_id]
                 if self._place(node):
                     self._doubt_later(node)
+
+    def _recall_once(self, nodes: Iterable[Node]) -> None:
+        fresh = [node for node in nodes if node.span_id not in self._recalled]
+        self._recalled.update([node.span_id for node in fresh])
+        self._recall(fresh)
 
     def _place(self, node: Node) -> bool:
         """Decide about a call, and tell whether that changed anything."""

@@ -73,11 +73,11 @@ class Node(Struct, eq=False, gc=False):
     turn: Turn
     malformed: tuple[str, ...]  # the tools that the reply called with broken arguments
 
-    offers: list[int]  # for the call that continues this one
-    seeks: list[int]
+    offers: tuple[int, ...]  # for the call that continues this one
+    seeks: tuple[int, ...]
     by_response_id: bool
     request_key: int
-    briefs: list[int]  # for the subagents that this call starts
+    briefs: tuple[int, ...]  # for the subagents that this call starts
     brief_key: int
     group_key: int  # the caller's task id, else the application's trace
     session_key: int
@@ -107,26 +107,26 @@ def node_of(call: StoredCall, first_pass: int, final_tools: Container[str]) -> N
     previous = call.previous_response_id
     ending = _ending(call, final_tools)
 
-    offers = []
-    briefs = []
+    offers: tuple[int, ...] = ()
     if turn.offers_reply:
-        offers.append(turn.offers_reply ^ scope)
+        offers = (turn.offers_reply ^ scope,)
         if not previous:  # else its history is only the newest part
-            offers.append(turn.offers_history ^ scope)
+            offers += (turn.offers_history ^ scope,)
     if call.response_id and call.api not in _STATELESS_APIS:
-        offers.append(digest(call.response_id, _RESPONSE) ^ app_scope)
-    for request in turn.tool_calls:
-        briefs += [brief ^ scope ^ _BRIEF for brief in request.briefs]
+        offers += (digest(call.response_id, _RESPONSE) ^ app_scope,)
+    briefs: tuple[int, ...] = ()
+    if turn.tool_calls:
+        briefs = tuple([b ^ scope ^ _BRIEF for request in turn.tool_calls for b in request.briefs])
 
+    seeks: tuple[int, ...] = ()
     if turn.opens_task and conversation_id:
-        seeks = []  # nothing is left to infer
+        pass  # nothing is left to infer
     elif previous:
-        seeks = [digest(previous, _RESPONSE) ^ app_scope]
-    elif call.operation == "generate_content":
-        seeks = [key ^ scope for key in turn.seeks]
-    else:
-        # The rest are for a reply that gave its tool calls no ids, as only Gemini's do.
-        seeks = [key ^ scope for key in (turn.seeks[:2] if turn.last_reply else turn.seeks)]
+        seeks = (digest(previous, _RESPONSE) ^ app_scope,)
+    elif turn.seeks:
+        # Past the second, keys are for tool calls that came without ids, as only Gemini's do.
+        has_ids = turn.last_reply and call.operation != "generate_content"
+        seeks = tuple([key ^ scope for key in (turn.seeks[:2] if has_ids else turn.seeks)])
 
     request_key = turn.request and turn.request ^ scope ^ _REQUEST
     if request_key and (previous or conversation_id or task_id):
@@ -174,7 +174,7 @@ def node_of(call: StoredCall, first_pass: int, final_tools: Container[str]) -> N
         task_id,
         conversation_id,
         turn,
-        _malformed_tools(call),
+        _malformed_tools(call) if turn.tool_calls or ending == "failure" else (),
         offers,
         seeks,
         bool(previous),
