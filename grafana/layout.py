@@ -9,8 +9,8 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models import table
 
-from grafana.panels import CONSOLE, DATASOURCE, link
-from grafana.queries import FIRING
+from grafana.panels import CONSOLE, DATASOURCE, LINKED_FILTERS, link
+from grafana.queries import CALLS, FIRING
 
 Rows = dict[str, Sequence[Builder[model.Panel]]]
 
@@ -36,6 +36,21 @@ def label_filter(label: str, within: str = "") -> dashboard.QueryVariable:
     )
 
 
+def hidden(label: str, name: str, expr: str) -> dashboard.QueryVariable:
+    """A variable that holds one label of a query's present result, for links to use."""
+    return (
+        variable(name, f"query_result({expr})")
+        .regex(f'/{label}="(.*)"/')
+        .hide(model.VariableHide.HIDE_VARIABLE)
+    )
+
+
+def sole_choice(label: str) -> dashboard.QueryVariable:
+    """A list of calls takes one value or none, so this is empty when the filter has several."""
+    chosen = f"group by ({label}) ({CALLS.selector()})"
+    return hidden(label, f"sole_{label}", f"{chosen} and on () count({chosen}) == 1")
+
+
 def render(name: str, title: str, rows: Rows) -> str:
     others = (
         dashboard.DashboardLink("modeltap")
@@ -53,8 +68,6 @@ def render(name: str, title: str, rows: Rows) -> str:
         .expr(FIRING)
         .title_format("{{alertname}} {{app}}")
     )
-    # Not label_values(): that would also offer the addresses that the collector used to have.
-    console = variable("console", "query_result(modeltap_info or on () modeltap:console)")
     board = (
         dashboard.Dashboard(f"modeltap: {title}")
         .uid(f"modeltap-{name}")
@@ -68,13 +81,13 @@ def render(name: str, title: str, rows: Rows) -> str:
         .with_variable(label_filter("app"))
         .with_variable(label_filter("environment", '{app=~"$app"}'))
         .with_variable(label_filter("model", '{app=~"$app"}'))
-        .with_variable(
-            console.regex('/public_url="([^"]+)"/').hide(model.VariableHide.HIDE_VARIABLE)
-        )
+        .with_variable(hidden("public_url", "console", "modeltap:console"))
         .link(others)
         .link(link("Look up a trace", f"{CONSOLE}/"))
         .annotation(alerts)
     )
+    for label in LINKED_FILTERS:
+        board.with_variable(sole_choice(label))
     for heading, panels in rows.items():
         board.with_row(dashboard.Row(heading))
         for panel in panels:

@@ -14,6 +14,7 @@ from grafana.queries import APP_FILTER, MODEL_FILTER
 
 DATASOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
 CONSOLE = "${console:raw}"
+LINKED_FILTERS = ("app", "environment")
 SHARE, SECONDS, DOLLARS, COUNT, BYTES = "percentunit", "s", "currencyUSD", "short", "bytes"
 
 Panel = TypeVar("Panel", stat_panel.Panel, table_panel.Panel, timeseries_panel.Panel)
@@ -21,7 +22,8 @@ Panel = TypeVar("Panel", stat_panel.Panel, table_panel.Panel, timeseries_panel.P
 
 def calls_link(*labels: str, **filters: str) -> dashboard.DashboardLink:
     """Lists the calls behind the clicked series; `labels` are those of its labels that filter."""
-    parameters = {name: f"${{__field.labels.{name}:percentencode}}" for name in labels}
+    parameters = {name: f"${{sole_{name}:percentencode}}" for name in LINKED_FILTERS}
+    parameters |= {name: f"${{__field.labels.{name}:percentencode}}" for name in labels}
     parameters |= filters | {"since": "${__from}", "until": "${__to}"}
     query = "&".join(f"{name}={value}" for name, value in parameters.items())
     return link("Show the calls", f"{CONSOLE}/calls?{query}")

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.ops.traffic import AWKWARD_APP, CONFIG, THRESHOLDS, Traffic
+from tests.ops.traffic import AWKWARD_APP, CONFIG, SNAPSHOT, THRESHOLDS, Traffic
 from tests.support.console import http
 from tests.support.programs import program
 from tests.support.prometheus import Monitoring, ask
@@ -95,6 +95,7 @@ def test_nothing_else_is_raised_and_an_outage_silences_its_retries(monitoring):
         for alert in http("GET", f"{monitoring.alertmanager_url}/api/v2/alerts").json():
             labels = alert["labels"]
             raised[alert["status"]["state"]].add((labels.get("app"), labels["alertname"]))
+        raised["active"].discard((None, "ModeltapDiskLow"))  # true of some test machines
         assert raised["active"] == {*ALERT_OF_APP.items(), ("drifting", "ModeltapDrift")}
         return ("outage", "ModeltapRetryStorm") in raised["suppressed"]
 
@@ -164,13 +165,19 @@ def test_the_filters_narrow_the_figures(monitoring):
 
 def test_variables_and_marks_have_values(watched, monitoring):
     dashboard = DASHBOARDS["overview"]
-    *filters, console = dashboard["templating"]["list"][1:]
-    for variable in filters:
-        selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
-        match = {"match[]": interpolated(selector)}
-        eventually(lambda: ask(monitoring.url, f"label/{label}/values", **match))  # noqa: B023
-    [info] = monitoring.query(re.fullmatch(r"query_result\((.+)\)", console["query"])[1])
-    assert info["metric"]["public_url"] == watched.console_url
+    queries = {variable["name"]: variable["query"] for variable in dashboard["templating"]["list"]}
+
+    def values(variable, label, **filters):
+        """Both kinds of variable query wrap a PromQL expression."""
+        expr = re.fullmatch(rf"\w+\((.+?)(, {label})?\)", queries[variable])[1]
+        return {found["metric"][label] for found in monitoring.query(interpolated(expr, **filters))}
+
+    eventually(lambda: values("app", "app") >= ALERT_OF_APP.keys())
+    assert values("environment", "environment") == {"default"}
+    assert values("model", "model", app="no-price") == {SNAPSHOT, "house-model"}
+    assert values("console", "public_url") == {watched.console_url}
+    assert values("sole_app", "app", app="slow") == {"slow"}
+    assert values("sole_app", "app", app="(slow|dear)") == set()
     eventually(lambda: monitoring.query(interpolated(dashboard["annotations"]["list"][0]["expr"])))
 
 
@@ -178,6 +185,7 @@ def test_variables_and_marks_have_values(watched, monitoring):
 def test_each_panels_link_finds_something(watched, monitoring, dashboard):
     def finds_something(url, labels):
         url = re.sub(r"\${__\w+\.(?:labels|fields)\.(\w+).*?}", lambda m: quote(labels[m[1]]), url)
+        url = re.sub(r"\${sole_.*?}", "", url)
         url = url.replace("${console:raw}", watched.console_url).replace("${__from}", "0")
         if "/alert/" in url:
             return http("GET", url.replace("/alert/", "/api/alerts/")).status == 200
