@@ -5,6 +5,7 @@ import ipaddress
 from urllib.parse import urlsplit
 
 from aiohttp import BasicAuth, web
+from yarl import URL
 
 from modeltap.config import Config
 from modeltap.network import is_loopback
@@ -15,9 +16,10 @@ class Access:
     def __init__(self, config: Config, bound_host: str) -> None:
         self._token = config.token
         self._any_address = not is_loopback(bound_host)
-        self._public = urlsplit(config.public_url or "")
-        names = (*config.allowed_hosts, bound_host, self._public.netloc)
-        self._hosts = {_host_name(name) for name in names if name}
+        self._public_origin = config.public_url and str(URL(config.public_url).origin())
+        names = (*config.allowed_hosts, bound_host, self._public_origin)
+        self._hosts = {_host_name(name.strip().rpartition("://")[2]) for name in names if name}
+        self._hosts.discard("")
 
     def check(self, request: web.Request) -> None:
         if request.path == "/healthz":
@@ -35,8 +37,8 @@ class Access:
         return name in self._hosts or is_loopback(name) or (self._any_address and _is_address(name))
 
     def _is_our_origin(self, origin: str, host: str) -> bool:
-        public = f"{self._public.scheme}://{self._public.netloc}"
-        return origin.lower() in (f"http://{host}".lower(), f"https://{host}".lower(), public)
+        host = host.lower()
+        return origin.lower() in (f"http://{host}", f"https://{host}", self._public_origin)
 
 
 def _host_name(host: str) -> str:

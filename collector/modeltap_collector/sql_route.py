@@ -20,13 +20,18 @@ _LIMITS = {
     "max_threads": 2,
     "output_format_json_validate_utf8": 1,
 }
-_STRING = re.compile(r"'(?:[^'\\]|\\.)*'", re.DOTALL)
-_QUOTED_NAME = re.compile(r"`(?:[^`\\]|\\.)*`", re.DOTALL)
-_QUOTED = re.compile(f"{_STRING.pattern}|{_QUOTED_NAME.pattern}", re.DOTALL)
+_QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`", re.DOTALL)
 _READING = re.compile(r"\(*(?:SELECT|WITH|SHOW|DESCRIBE|EXPLAIN|EXISTS)\b")
-# `readonly` still lets these reach the collector's files and memory, or change the reply's shape.
-_OUTSIDE = re.compile(r"\bINTO OUTFILE\b|\bFORMAT \w+|\bSETTINGS |(?i:\b(?:file|python)\b`?\()")
-_APPLY = re.compile(r"\bAPPLY\b")
+# APPLY names a function that the syntax tree does not show.
+_CLAUSE = re.compile(r"\b(?:INTO OUTFILE|FORMAT(?= \w)|SETTINGS(?= \w+ =)|APPLY)\b")
+# `readonly` still lets these reach files and servers. A bare name can be given to arrayMap.
+_OUTSIDE_FUNCTION = re.compile(
+    r"^ *(?:Function|Identifier) (file|hasColumnInTable|(?-i:(?:ai|AI)[A-Z]\w+))(?: \(|$)",
+    re.MULTILINE | re.IGNORECASE,
+)
+_TABLE_FUNCTION = re.compile(r"^ *TableExpression .*\n *Function (\S+)", re.MULTILINE)
+_PURE_TABLE_FUNCTIONS = ("numbers", "values", "generate_series", "generateseries")
+_PATH_AS_TABLE = re.compile(r"^ *TableIdentifier (?![\w-]+(?:\.\w+)?(?: \(|$))(\S+)", re.MULTILINE)
 
 
 class Query(Arguments):
@@ -57,11 +62,22 @@ def install(collector: Collector) -> None:
 def _run(store: Store, query: str) -> Table:
     # ClickHouse's own parser spells the query one way, with no comments and a single statement.
     normal = store.value("SELECT formatQuerySingleLine({query:String})", {"query": query})
-    bare = _QUOTED.sub(lambda quoted: "''" if quoted[0][0] == "'" else quoted[0], normal)
+    bare = _QUOTED.sub("''", normal)
     if not _READING.match(bare):
         raise ApiError(400, "Queries are read-only: use SELECT, SHOW, DESCRIBE or EXPLAIN.")
-    if found := _OUTSIDE.search(bare) or _APPLY.search(bare):
-        raise ApiError(400, f"A read-only query cannot use {found[0].strip('`( ')}.")
+    if refused := _CLAUSE.findall(bare) or _reaches_outside(store, normal):
+        raise ApiError(400, f"A read-only query cannot use {refused[0]}.")
     output = store.read_only(normal, "JSONCompactEachRowWithNamesAndTypes", _LIMITS)
     names, types, *rows = msgspec.json.Decoder().decode_lines(output) or ([], [])
     return Table(list(map(Column, names, types)), rows)
+
+
+def _reaches_outside(store: Store, query: str) -> list[str]:
+    """The names in a query that could lead anywhere but the store's tables."""
+    tree = store.raw(f"EXPLAIN AST {query}", None, "TSVRaw").decode(errors="replace")
+    sources = _TABLE_FUNCTION.findall(tree)
+    return [
+        *(name for name in sources if name.lower() not in _PURE_TABLE_FUNCTIONS),
+        *_OUTSIDE_FUNCTION.findall(tree),
+        *_PATH_AS_TABLE.findall(tree),
+    ]

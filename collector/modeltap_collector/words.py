@@ -27,6 +27,7 @@ def fold(text: str) -> str:
     """Lower case, with a space at every break between words that the index cannot see itself."""
     if text.isascii():
         return text.lower()
+    text = unicodedata.normalize("NFKC", text)  # as a whole: an accent may follow an ASCII letter
     return _NON_ASCII.sub(_fold_run, text).encode(errors="replace").lower().decode()
 
 
@@ -50,7 +51,7 @@ def texts(message: Message) -> Iterator[str]:
 
 
 def _fold_run(run: re.Match[str]) -> str:
-    return "".join(map(_fold_character, unicodedata.normalize("NFKC", run[0]).casefold()))
+    return "".join(map(_fold_character, run[0].casefold()))
 
 
 @functools.lru_cache(maxsize=1 << 14)

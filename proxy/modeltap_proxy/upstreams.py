@@ -33,7 +33,8 @@ class _ReplyHandler(ResponseHandler):
 
 def connection_pool() -> TCPConnector:
     pool = TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE_SECONDS)
-    pool._factory = functools.partial(_ReplyHandler, loop=asyncio.get_running_loop())
+    handler: type[ResponseHandler] = _ReplyHandler
+    pool._factory = functools.partial(handler, loop=asyncio.get_running_loop())
     return pool
 
 

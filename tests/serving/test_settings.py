@@ -1,0 +1,81 @@
+"""modeltap.toml as people write it."""
+
+import pytest
+
+from modeltap.config import load_config
+from modeltap.errors import ModeltapError
+
+SAMPLE = """
+[upstreams.azure]
+url = "https://example.openai.azure.com/"
+ca_file = "ca.pem"
+
+[defaults]
+content = "None"
+
+[apps.support]
+on_mismatch = " Reject"
+models = { mine = "gpt-4.1-mini" }
+"""
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    for name in ("CONFIG", "TOKEN", "STORE_URL", "PUBLIC_URL"):
+        monkeypatch.delenv(f"MODELTAP_{name}", raising=False)
+
+    def read(text, **upstreams):
+        (tmp_path / "modeltap.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return load_config(tmp_path / "modeltap.toml", upstreams)
+
+    return read
+
+
+@pytest.mark.parametrize("text", [SAMPLE, "\ufeff" + SAMPLE.replace("\n", "\r\n")])
+def test_a_file_as_editors_save_it(load, tmp_path, text):
+    config = load(text)
+    app = config.app("support")
+    assert (app.on_mismatch, app.content, app.models) == (
+        "reject",
+        "none",
+        {"mine": ("gpt-4.1-mini",)},
+    )
+    assert config.upstreams["azure"].url == "https://example.openai.azure.com"
+    assert config.upstreams["azure"].ca_file == tmp_path / "ca.pem"
+
+
+def test_the_environment_and_options_outrank_the_file(load, monkeypatch):
+    monkeypatch.setenv("MODELTAP_TOKEN", "newer\n")
+    config = load(f'token = "older"\n{SAMPLE}', azure="http://127.0.0.1:9")
+    assert (config.token, config.upstreams["azure"].url) == ("newer", "http://127.0.0.1:9")
+    assert config.upstreams["azure"].ca_file.name == "ca.pem"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[upstream.a]\nurl = 'https://a.example'", "the nearest valid key is upstreams"),
+        (
+            "[upstreams.a]\nURL = 'https://a.example'",
+            "upstreams.a.URL; the nearest valid key is url",
+        ),
+        ("on_mismatch = 'reject'", "it belongs under [defaults] or [apps.NAME]"),
+        ("[store]\ntoken = 'hush'", "at the top of the file"),
+        ("[apps.a]\ncontent = false", "apps.a.content: input should be 'full' or 'none'"),
+        ("[upstreams.a]\nurl = 'a.example'", "starts with http://"),
+        ("[upstreams.a]\nurl = 'https://a.example?key=hush'", "cannot have a query"),
+        ("[upstreams.a]\nurl = 'https://me:hush@a.example'", "cannot hold a user name"),
+        ("[upstreams.app]\nurl = 'https://a.example'", "the proxy uses /app itself"),
+        ("[store]\nurl = 'http://me:hush/1@a.example:8123'", "percent-encode any password"),
+        ("[proxy]\nspool_max_mb = inf", "proxy.spool_max_mb: input should be a finite number"),
+        ("apps = 1\ndefaults = 2", "defaults"),
+        ("token = hush", "is not valid TOML"),
+        (SAMPLE.encode("utf-16"), "is not UTF-8"),
+    ],
+)
+def test_a_mistake_is_named_in_one_line_without_its_value(load, text, cause):
+    with pytest.raises(ModeltapError) as caught:
+        load(text)
+    assert cause in str(caught.value)
+    assert "hush" not in str(caught.value)
+    assert "\n" not in str(caught.value)

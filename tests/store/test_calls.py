@@ -1,0 +1,125 @@
+"""`/api/calls` and `/api/lookup`."""
+
+import pytest
+
+from modeltap.client import CollectorError
+from tests.support.collector import exchange
+from tests.support.replies import chat_events, chat_reply, question
+
+NOON = 1_750_000_000  # 2025-06-15T15:06:40Z
+TEXTS = {
+    "chinese": "他说你好世界。",
+    "apart": "你不好",
+    "accents": "Die Straße ins CAFÉ, «Привет»",
+    "decomposed": "cre\u0300me bru\u0302le\u0301e",
+    "code": "order_id=BLD-123 isn't 100% done",
+    "quotes": "a \\ back'slash {p0:String} $1",
+    "hindi": "नमस्ते दुनिया",
+}
+
+
+@pytest.fixture(scope="module")
+def calls(console):
+    labels = {
+        f"x-modeltap-{n}": "v'1" for n in ("environment", "release", "user", "category", "tags")
+    }
+    no_usage = chat_events()[:-2]
+    made = {
+        "plain": exchange(app="list", reply_headers={"x-request-id": "req_007/a"}),
+        "labelled": exchange(app="list", headers=labels),
+        "cut": exchange(question(max_tokens=7), chat_reply(finish="length"), app="list"),
+        "swapped": exchange(reply=chat_reply(model="home-made"), app="list", seconds=9),
+        "limited": exchange(reply={"error": {"message": "Slow"}}, status=429, app="list"),
+        "streamed": exchange(question(stream=True), no_usage, app="list"),
+        "side": exchange(path="/v1/files", app="list"),
+    }
+    for position, each in enumerate(made.values()):
+        each.started_at = NOON + position
+    made |= {name: exchange(question(text), app="words") for name, text in TEXTS.items()}
+    return dict(zip(made, console.add(*made.values()), strict=True))
+
+
+def names(console, calls, **filters):
+    by_id = {call.span_id: name for name, call in calls.items()}
+    return " ".join(by_id[c["span_id"]] for c in console.get("/api/calls", **filters)["calls"])
+
+
+@pytest.mark.parametrize(
+    ("filters", "expected"),
+    [
+        ({}, "side streamed limited swapped cut labelled plain"),
+        *(({n: "v'1"}, "labelled") for n in ("environment", "release", "user", "category", "tag")),
+        ({"outcome": "truncated"}, "cut"),
+        ({"parameter": "max_tokens=7"}, "cut"),
+        ({"model": "home-made"}, "swapped"),
+        ({"model": "gpt-4o"}, ""),
+        ({"model_check": "mismatch"}, "swapped"),
+        ({"missing": "price"}, "swapped"),
+        ({"missing": "usage"}, "streamed"),
+        ({"error_kind": "rate_limit"}, "limited"),
+        ({"stream": "true"}, "streamed"),
+        ({"side": "true"}, "side"),
+        ({"sort": "latency", "limit": 1}, "swapped"),
+        ({"since": NOON + 1, "until": (NOON + 3) * 1000}, "cut labelled"),
+        ({"until": "2025-06-15T17:06:41+02:00"}, "plain"),
+        ({"until": "2025-06-15 15:06:41"}, "plain"),
+        ({"since": "30m"}, ""),
+    ],
+    ids=str,
+)
+def test_filters(console, calls, filters, expected):
+    assert names(console, calls, app="list", **filters) == expected
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("你好", "chinese"),
+        ("café strasse ПРИВЕТ", "accents"),
+        ("crème brûlée", "decomposed"),
+        ("bld-123", "code"),
+        ("isn’t order_id", "code"),
+        ("back'slash {p0:String} \\", "quotes"),
+        ("नमस्ते", "hindi"),
+        ("caf", ""),
+        ("café done", ""),
+        ("%", ""),
+    ],
+)
+def test_f36_words_are_found_however_they_were_encoded(console, calls, words, expected):
+    assert names(console, calls, app="words", q=words) == expected
+
+
+@pytest.mark.parametrize("sort", ["time", "cost"])
+def test_pages_hold_each_call_once_even_at_one_instant(console, sort):
+    added = console.add(*(exchange(app=sort, at=NOON + n // 5) for n in range(12)))
+    seen, cursor = [], None
+    for _ in range(3):
+        page = console.get("/api/calls", app=sort, sort=sort, limit=4, cursor=cursor)
+        seen, cursor = seen + [call["span_id"] for call in page["calls"]], page["next"]
+        console.add(exchange(app=sort))  # newer calls must not shift the pages
+    assert (sorted(seen), cursor) == (sorted(call.span_id for call in added), None)
+
+
+def test_any_id_finds_its_call(console, calls):
+    call = calls["plain"]
+    pasted = (call.trace_id.upper(), f"%20{call.span_id}%0A", f"00-{call.trace_id}-{'1' * 16}-01")
+    for any_id in (*pasted, call.response_id, "req_007/a"):
+        assert [c["span_id"] for c in console.get(f"/api/lookup/{any_id}")["calls"]] == [
+            call.span_id
+        ]
+    for unknown in ("0" * 32, "%20", "%27%20OR%201", "%ff%00"):
+        with pytest.raises(CollectorError) as caught:
+            console.get(f"/api/lookup/{unknown}")
+        assert caught.value.status == 404
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"limit": 0}, {"outcome": "fine"}, {"since": "soon"}, {"cursor": "é"}, {"ap": "x"}],
+    ids=str,
+)
+def test_a_wrong_parameter_is_named(console, wrong):
+    with pytest.raises(CollectorError, match=next(iter(wrong))) as caught:
+        console.get("/api/calls", **wrong)
+    assert caught.value.status == 400
