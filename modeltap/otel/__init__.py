@@ -1,6 +1,6 @@
 """Calls as OpenTelemetry spans, under the GenAI conventions."""
 
 from modeltap.otel import names
-from modeltap.otel.attributes import Attributes, call_attributes, span_name
+from modeltap.otel.attributes import Attributes, call_attributes, record_attributes, span_name
 
-__all__ = ["Attributes", "call_attributes", "names", "span_name"]
+__all__ = ["Attributes", "call_attributes", "names", "record_attributes", "span_name"]

@@ -3,10 +3,12 @@
 import functools
 from urllib.parse import urlsplit
 
-from modeltap.call import CallFields
+import msgspec
+
+from modeltap.call import CallFields, Record
 from modeltap.otel import names
 
-Attributes = dict[str, str | bool | int | float | tuple[str, ...]]
+Attributes = dict[str, str | bool | int | float | bytes | tuple[str, ...]]
 
 # The fields of a call that are an attribute as they are.
 _FIELDS = {
@@ -39,12 +41,21 @@ _FIELDS = {
 }
 _INTEGER_SETTINGS = ("max_tokens", "seed")
 _REAL_SETTINGS = ("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty")
+_encode = msgspec.msgpack.Encoder().encode
 
 
 def span_name(call: CallFields) -> str:
     if call.operation == "side":
         return call.method
     return f"{call.operation} {call.requested_model}" if call.requested_model else call.operation
+
+
+def record_attributes(record: Record) -> Attributes:
+    """All of a record, for a span that goes to modeltap. The span's own ids and times are unused.
+
+    The recorder must `forget()` when such a span is lost: later records lean on its content.
+    """
+    return {names.RECORD: _encode(record)}
 
 
 def call_attributes(call: CallFields) -> Attributes:

@@ -61,3 +61,5 @@ OUTCOME = "modeltap.outcome"
 MODEL_CHECK = "modeltap.model_check"
 REFUSAL = "modeltap.refusal"
 COST = "modeltap.cost_usd"
+# Bytes: a whole `Record`, content included. Only for spans that go to modeltap.
+RECORD = "modeltap.record"

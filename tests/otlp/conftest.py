@@ -6,6 +6,9 @@ CONFIG = """
 [apps.private]
 content = "none"
 
+[apps.ruled.tools.stock]
+error_pattern = "SOLD OUT"
+
 [apps.azure.models]
 my-deployment = ["gpt-4.1-mini"]
 """

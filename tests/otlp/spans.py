@@ -15,7 +15,7 @@ _ID_FIELDS = ("traceId", "spanId", "parentSpanId")
 
 
 def any_value(value):
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return {"arrayValue": {"values": [any_value(item) for item in value]}}
     if isinstance(value, dict):
         return {"kvlistValue": {"values": pairs(value)}}

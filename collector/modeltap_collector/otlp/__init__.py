@@ -8,7 +8,7 @@ from modeltap_collector.otlp.route import TracesRoute
 
 
 def install(collector: Collector) -> None:
-    receiver = Receiver(collector.config, collector.store, collector.ingest)
+    receiver = Receiver(collector)
     collector.api.routes.post("/v1/traces")(TracesRoute(receiver, collector.registry).handle)
     collector.ingest.screen = Duplicates(collector.store, collector.deriver.claiming).screen
     lookup = SpanLookup(collector.store)

@@ -8,16 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from modeltap.call import Record
-from modeltap.config import Config
 from modeltap.otel import names
 from modeltap.recording import Recorder
 from modeltap.recording.headers import label
-from modeltap_collector.ingest import Ingest
+from modeltap_collector.collector import Collector
 from modeltap_collector.otlp.context import SpanRow, span_row
 from modeltap_collector.otlp.observed import observe
 from modeltap_collector.otlp.span import STATUS_ERROR, BadSpan, Origin, Span, Values
+from modeltap_collector.otlp.supplied import take_record
 from modeltap_collector.otlp.vocabulary import LABELS, facts_of, role_of, text_of
-from modeltap_collector.store import Store
 
 _SPANS_AN_INSERT = 5000
 # The store may be restored behind our back, so content is soon stored again.
@@ -42,13 +41,12 @@ class _Sorted:
 
 
 class Receiver:
-    def __init__(self, config: Config, store: Store, ingest: Ingest) -> None:
-        # Each is told of context spans once they are stored.
-        self.listeners: list[Callable[[Sequence[SpanRow]], None]] = []
-        self._config = config
-        self._store = store
-        self._ingest = ingest
-        self._recorder = Recorder(config)
+    def __init__(self, collector: Collector) -> None:
+        self._config = collector.config
+        self._store = collector.store
+        self._ingest = collector.ingest
+        self._wake_deriver = collector.deriver.wake
+        self._recorder = Recorder(collector.config)
         self._forgot_at = time.monotonic()
         # A record leans on the content of earlier ones, so they are made and stored in order.
         self._lock = threading.Lock()
@@ -87,13 +85,18 @@ class Receiver:
         return found
 
     def _sort_one(self, span: Span, found: _Sorted) -> None:
-        facts = _labels_of(span.origin) | facts_of(span.attributes)
-        app = facts["app"] = _app_name(text_of(facts.get("app"))[:1000])
-        role = role_of(facts)
-        if role is None or role == "tool":
-            found.others.append((span, facts))
+        if names.RECORD in span.attributes:
+            record = take_record(span.attributes[names.RECORD], self._config)
+            found.records.append(record)
+            app = record.call.app
         else:
-            found.records.append(observe(span, facts, role, app, self._recorder))
+            facts = _labels_of(span.origin) | facts_of(span.attributes)
+            app = facts["app"] = _app_name(text_of(facts.get("app"))[:1000])
+            role = role_of(facts)
+            if role is None or role == "tool":
+                found.others.append((span, facts))
+            else:
+                found.records.append(observe(span, facts, role, app, self._recorder))
         if self._config.app(app).content == "none":
             # The spans around a call may name only their service, and quote the call all the same.
             found.private_traces.add(span.trace_id)
@@ -105,8 +108,8 @@ class Receiver:
         ]
         # First, because they tell which calls are nested in others.
         self._store.insert("spans", rows)
-        for listener in self.listeners:
-            listener(rows)
+        if any(row.tool for row in rows):
+            self._wake_deriver()
         if refused := self._ingest.add(found.records):
             rejections.add("the store refused a call", len(refused))
             self._forget()

@@ -68,10 +68,7 @@ class Span(Struct, gc=False):
     links: list[Link]
 
     def __post_init__(self) -> None:
-        if not _IDS.fullmatch(f"{self.trace_id} {self.span_id} {self.parent_span_id}"):
-            raise BadSpan("a trace id must be 16 bytes and a span id 8, not all zero (hex in JSON)")
-        if not (_EARLIEST <= self.start < _LATEST and 0 <= self.end < _LATEST):
-            raise BadSpan("times must be Unix nanoseconds, from 2000 to 2099")
+        check_place(self.trace_id, self.span_id, self.parent_span_id, self.start, self.end)
         if self.parent_span_id in ("0000000000000000", self.span_id):
             self.parent_span_id = ""
 
@@ -82,3 +79,10 @@ class Span(Struct, gc=False):
     @property
     def duration_seconds(self) -> float:
         return max(self.end - self.start, 0) / 1e9
+
+
+def check_place(trace_id: str, span_id: str, parent_span_id: str, start: float, end: float) -> None:
+    if not _IDS.fullmatch(f"{trace_id} {span_id} {parent_span_id}"):
+        raise BadSpan("a trace id must be 16 bytes and a span id 8, not all zero (hex in JSON)")
+    if not (_EARLIEST <= start < _LATEST and 0 <= end < _LATEST):
+        raise BadSpan("times must be Unix nanoseconds, from 2000 to 2099")
