@@ -24,7 +24,7 @@ class Episode:
     decided: int = 0  # the first hour after the decision
 
 
-# Who contributed most to an episode: a name, and their part of every hour of the series.
+# Who contributed most to an episode: a name, and their part of the hours around it.
 # None if nobody can be singled out.
 TopContributor = Callable[[Episode], tuple[str, Buckets] | None]
 
@@ -75,16 +75,13 @@ class Bystanders:
         for part in suspects.values():  # asking is a query, so try the known ones first
             hours &= alarming(series.without(part))
         while hours.any():
-            episode = episode_at(int(hours.argmax()))
-            top = self._top_contributor(episode) if self._top_contributor else None
-            if top is None or top[0] in suspects:
+            first = int(hours.argmax())
+            episode = episode_at(first)
+            if top := self._top_contributor(episode) if self._top_contributor else None:
+                name, part = top
+                suspects[name] = part
+                hours &= alarming(series.without(part))
+            if hours[first]:
                 suspects.clear()
                 return episode
-            name, part = top
-            suspects[name] = part
-            rest = alarming(series.without(part))
-            if rest[hours.argmax()]:
-                suspects.clear()
-                return episode
-            hours &= rest
         return None
