@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from modeltap import figures
 from modeltap.call import CallFields
-from modeltap.messages import Message
+from modeltap.messages import Message, Reasoning, Text
 from modeltap.scores import Score
 
 _GAPS = {
@@ -94,7 +94,8 @@ def _bad_reply(call: CallFields, reply: Message | None) -> Iterator[str]:
     for tool in reply.tool_calls:
         if tool.malformed:
             yield f"The arguments for the tool {tool.name} are not valid JSON."
-    is_blank = not reply.text.strip() and len(reply.parts) <= bool(reply.text)
+    has_only_words = all(isinstance(part, Text | Reasoning) for part in reply.parts)
+    is_blank = has_only_words and not reply.text.strip()
     if is_blank and call.outcome == "complete" and call.operation != "embeddings":
         yield "The reply is empty."
 
@@ -110,6 +111,10 @@ def _notices(call: CallFields, retry: bool) -> Iterator[str]:
         yield f"{_models(call)}, a fallback that the request allowed."
     if retry:
         yield "This is a retry of an earlier call."
+    limit = call.parameters.get("max_tokens")
+    # llama.cpp's Responses API calls a reply that it cut off "completed".
+    if call.outcome == "complete" and limit == str(call.output_tokens):
+        yield f"The reply used all of max_tokens = {limit}, so it may be cut off."
     if call.outcome == "paused":
         yield "The provider paused the turn, for the caller to continue it."
     for gap in call.gaps:

@@ -77,9 +77,7 @@ def _findings(
     client = Client(client.url, config.token)
     reports: list[ProxyReport] = []
     try:
-        status = client.get("/api/status")
-        if not isinstance(status, dict) or "store_up" not in status:
-            raise CollectorError(f"{client.url} does not answer as a collector does.")
+        status = proxies.collector_status(client)
         reports = proxies.reported(status)
         yield from checkup.collector_findings(client.url, status)
         yield from checkup.proxy_findings(reports)
@@ -88,7 +86,7 @@ def _findings(
     except CollectorError as error:
         yield Finding("collector", "fault", str(error))
     if waiting := waiting_bytes(data_dir, client.url):
-        text = f"{figures.size(waiting)} of records from `modeltap run` wait for the next run."
+        text = f"{figures.size(waiting)} of records from `modeltap run` wait for the next serve or run."
         yield Finding("spool", "warn", text)
     yield from checkup.variable_findings(os.environ, reports)
     if contact:

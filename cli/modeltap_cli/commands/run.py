@@ -75,7 +75,7 @@ def run(
 
 def _reports(client: Client, notes: list[str]) -> list[ProxyReport] | None:
     try:
-        return proxies.reported(client.get("/api/status"))
+        return proxies.reported(proxies.collector_status(client))
     except CollectorError as error:
         trouble = str(error) if error.status else f"No collector answers at {client.url}."
         notes.append(f"{trouble} Records are kept until it takes them.")

@@ -15,6 +15,7 @@ from modeltap_cli.running.destinations import Destination, default_destination
 _SETTING = "openai_base_url"
 _CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
 _SYSTEM_CONFIG = Path("/etc/codex/config.toml")
+_KEY_LOGIN = re.compile(r"^(?:API key configured|Logged in using an API key)", re.MULTILINE)
 _CHOOSES_PROVIDER = re.compile(
     r"-p.*|--(?:profile|oss|local-provider|ignore-user-config|remote)(?:=.*)?"
     r"|(?:-c=?|--config=)?\s*(?:model_provider|openai_base_url|chatgpt_base_url|profile)\S*\s*=.*",
@@ -43,12 +44,12 @@ def codex_destination(command: Sequence[str], environment: Mapping[str, str]) ->
         raise _unsure("OPENAI_BASE_URL is set, which only its older versions follow")
     # Only `codex exec` takes CODEX_API_KEY in place of the login.
     has_key = environment.get("CODEX_API_KEY") and {"exec", "e"} & set(command[1:2])
-    login = "API key" if has_key else _login(command[0])
-    if "ChatGPT" in login:
+    login = "" if has_key else _login(command[0])
+    if "Logged in using ChatGPT" in login:
         return Destination(_SETTING, "chatgpt", _CHATGPT_URL)
-    if "API key" in login:
+    if has_key or _KEY_LOGIN.search(login):
         return default_destination("OPENAI_BASE_URL")._replace(setting=_SETTING)
-    raise _unsure("it is not logged in")
+    raise _unsure("it is logged in with neither ChatGPT nor an OpenAI key")
 
 
 def with_setting(command: Sequence[str], setting: str, url: str) -> list[str]:

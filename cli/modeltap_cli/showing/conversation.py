@@ -11,6 +11,7 @@ from modeltap_cli.showing.prose import Bound, hanging, quoted
 from modeltap_cli.showing.transcript import Item, Speech, Step
 from modeltap_cli.terminal import one_line, paint
 
+_SYSTEM = Bound(lines=3, characters=220)
 _BRIEF = Bound(lines=6, characters=450)
 _MESSAGE = Bound(lines=15, characters=1200)
 _REPLY = Bound(lines=60, characters=5000)
@@ -56,11 +57,12 @@ def _speeches(speeches: Sequence[Speech], everything: bool) -> Iterator[str]:
     speaker = None
     for speech in speeches:
         # Some APIs make an item of each tool call; they read better under one heading.
-        if speech.role != speaker or isinstance(speech.items[0].part, Text):
+        is_new_turn = speech.role != "system" and isinstance(speech.items[0].part, Text)
+        if speech.role != speaker or is_new_turn:
             yield paint(speech.role, "bold")
         speaker = speech.role
         for item in speech.items:
-            yield from _item(item, _BRIEF if speech.role == "system" else _MESSAGE, everything)
+            yield from _item(item, _SYSTEM if speech.role == "system" else _MESSAGE, everything)
 
 
 def _item(item: Item, text_bound: Bound, everything: bool) -> Iterator[str]:
@@ -82,7 +84,7 @@ def _item(item: Item, text_bound: Bound, everything: bool) -> Iterator[str]:
         yield from hanging("  ", f"[{', '.join(filter(None, facts))}]", "dim")
     else:
         yield from hanging("  ", f"[{part.kind}]", "dim")
-        yield from quoted(_as_text(part.value), brief, _TOOL_GUTTER)
+        yield from quoted(_as_text(part.value), None if everything else _SYSTEM, _TOOL_GUTTER)
 
 
 def _tool_call(tool: ToolCall, bound: Bound | None) -> Iterator[str]:
