@@ -144,7 +144,7 @@ class Ingest:
             except (ValueError, LookupError, RecursionError):
                 continue  # it is still stored, only not searchable
             if message is not None:
-                found += words.texts(message)
+                found += message.texts()
                 if message.role == "user" and (text := message.text.strip()):
                     row.preview = text[:_PREVIEW_CHARS]
         row.words = words.fold("\n".join(found)[: words.MAX_CHARS])

@@ -33,15 +33,16 @@ def load_config(path: Path | None = None, upstreams: Mapping[str, str] | None = 
     """The file's settings, overridden by the environment and then by `upstreams` (name to URL)."""
     path = find_config(path)
     data = _read(path) if path else {}
-    _validate(data, f"{path}: ")
+    folder = path.parent.absolute() if path else Path.cwd()
+    _validate(data, f"{path}: ", folder)
     for variable, keys in _VARIABLES.items():
         # A secret that was saved to a file often ends with a newline.
         if value := os.environ.get(variable, "").strip():
             data = merged(data, _nested(keys, value))
-            _validate(data, f"{variable}: ")
+            _validate(data, f"{variable}: ", folder)
     for name, url in (upstreams or {}).items():
         data = merged(data, _nested(("upstreams", name, "url"), url))
-    return _validate(data, "--upstream: ", path.parent.absolute() if path else Path())
+    return _validate(data, "--upstream: ", folder)
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -59,16 +60,16 @@ def _nested(keys: Sequence[str], value: Any) -> Any:
     return {keys[0]: _nested(keys[1:], value)} if keys else value
 
 
-def _validate(data: dict[str, Any], origin: str, folder: Path = Path()) -> Config:
+def _validate(data: dict[str, Any], origin: str, folder: Path) -> Config:
     try:
         return Config.model_validate(data, context={"folder": folder})
     except ValidationError as error:
         # A mistyped key also makes the real one missing; the typo is the cause.
         fault = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-        location = [part for part in fault["loc"] if part != "[key]"]
+        location, tables = _follow([part for part in fault["loc"] if part != "[key]"])
         key = ".".join(map(str, location))
         if fault["type"] == "extra_forbidden":
-            problem = f"unknown key {key}; {_nearest_key(location)}"
+            problem = f"unknown key {key}; {_nearest_key(str(location[-1]), tables)}"
         elif fault["type"] == "missing":
             problem = f"{key} is missing."
         else:
@@ -77,14 +78,32 @@ def _validate(data: dict[str, Any], origin: str, folder: Path = Path()) -> Confi
         raise ModeltapError(origin + problem) from None
 
 
-def _nearest_key(location: Sequence[str | int]) -> str:
+def _follow(location: Sequence[str | int]) -> tuple[list[str | int], list[type[BaseModel]]]:
+    """The location as the file spells it, and the tables that its last key may belong to."""
     tables: list[type[BaseModel]] = [Config]
-    for part in location[:-1]:
+    spelt: list[str | int] = []
+    holders = tables
+    for part in location:
+        # Where an entry may be of several kinds, pydantic names its kind as if that were a key.
+        if len(tables) > 1 and (of_kind := [t for t in tables if part in _kinds_of(t)]):
+            tables = of_kind
+            continue
+        spelt.append(part)
+        holders = tables
         # A part that is no field names an entry, such as an app, and leaves the table's type.
         fields = [table.model_fields[part] for table in tables if part in table.model_fields]
         tables = [found for field in fields for found in _tables_in(field.annotation)] or tables
-    typed = str(location[-1]).lower().replace("-", "_")
-    valid = sorted({name for table in tables for name in table.model_fields})
+    return spelt, holders
+
+
+def _kinds_of(table: type[BaseModel]) -> tuple[Any, ...]:
+    return get_args(table.model_fields["kind"].annotation) if "kind" in table.model_fields else ()
+
+
+def _nearest_key(key: str, tables: Sequence[type[BaseModel]]) -> str:
+    typed = key.lower().replace("-", "_")
+    fields = [item for table in tables for item in table.model_fields.items()]
+    valid = sorted({field.alias or name for name, field in fields})
     if typed not in valid and (homes := _tables_with(typed)):
         return f"it belongs under {' or '.join(homes)}."
     nearest = difflib.get_close_matches(typed, valid, n=1, cutoff=0)

@@ -1,13 +1,12 @@
 """Settings of the upstreams, the proxy and the store."""
 
 import re
-from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, PositiveInt, ValidationInfo
+from pydantic import AfterValidator, Field, PositiveInt
 
-from modeltap.config.section import Section
+from modeltap.config.section import ConfigPath, Section
 
 BUILT_IN_UPSTREAMS = {
     "anthropic": "https://api.anthropic.com",
@@ -46,12 +45,6 @@ def _upstream_name(name: str) -> str:
     return name
 
 
-def _beside_settings(path: Path, info: ValidationInfo) -> Path:
-    """A relative path starts at the settings' folder, wherever the command is run."""
-    return Path((info.context or {}).get("folder", ""), path.expanduser())
-
-
-File = Annotated[Path, AfterValidator(_beside_settings)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 BaseUrl = Annotated[HttpUrl, AfterValidator(_without_login)]
@@ -60,14 +53,14 @@ UpstreamName = Annotated[str, AfterValidator(_upstream_name)]
 
 class UpstreamConfig(Section):
     url: BaseUrl
-    ca_file: File | None = None  # trusted besides the system's authorities
+    ca_file: ConfigPath | None = None  # trusted besides the system's authorities
 
 
 class TlsConfig(Section):
     """Makes the proxy's port HTTPS. boto3 sends a Bedrock API key over nothing else."""
 
-    cert_file: File
-    key_file: File | None = None  # None: it is in cert_file
+    cert_file: ConfigPath
+    key_file: ConfigPath | None = None  # None: it is in cert_file
 
 
 class ProxyConfig(Section):

@@ -8,7 +8,7 @@ from aiohttp import TCPConnector, web
 
 from modeltap.config import AppConfig
 from modeltap.dialects import DECODE_ERRORS, error_response
-from modeltap.gate import REJECTION_STATUS, Gate, Rejection, gate_for
+from modeltap.gate import HEAVY_BYTES, REJECTION_STATUS, Gate, Rejection, gate_for
 from modeltap.recording import Exchange, reading
 from modeltap_proxy import wire
 from modeltap_proxy.failures import UpstreamFailure, broke_off, unreachable
@@ -17,7 +17,6 @@ from modeltap_proxy.uplink import UPSTREAM_ERRORS, Uplink
 from modeltap_proxy.upstreams import Upstream
 
 _NO_BODY = (204, 304)
-_HEAVY_BYTES = 1 << 20  # parsing more than this would stall the other calls
 
 
 class Flight:
@@ -113,14 +112,13 @@ class Flight:
         try:
             while data := await uplink.read():
                 exchange.reply.add(data)
-                is_heavy = not caller.started and exchange.request.size > _HEAVY_BYTES
+                is_heavy = not caller.started and exchange.request.size > HEAVY_BYTES
                 passed = await asyncio.to_thread(gate.feed, data) if is_heavy else gate.feed(data)
                 if passed:
                     caller.write(passed)
                     await caller.catch_up()
             await self._confirm_end(uplink)
-            is_heavy = exchange.request.size + exchange.reply.size > _HEAVY_BYTES
-            rest = await asyncio.to_thread(gate.finish) if is_heavy else gate.finish()
+            rest = await asyncio.to_thread(gate.finish) if gate.may_take_long else gate.finish()
         except Rejection as rejection:
             exchange.ending = "rejected"
             if caller.started and (events := gate.error_events(rejection)):

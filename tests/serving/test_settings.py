@@ -17,6 +17,7 @@ content = "None"
 on_mismatch = " Reject"
 models = { mine = "gpt-4.1-mini" }
 """
+CHECK = "[[apps.a.checks]]\nkind = 'grounded_ids'\n"
 
 
 @pytest.fixture
@@ -68,6 +69,8 @@ def test_the_environment_and_options_outrank_the_file(load, monkeypatch):
         ("[upstreams.app]\nurl = 'https://a.example'", "the proxy uses /app itself"),
         ("[store]\nurl = 'http://me:hush/1@a.example:8123'", "percent-encode any password"),
         ("[proxy]\nspool_max_mb = inf", "proxy.spool_max_mb: input should be a finite number"),
+        (CHECK + "patern = 'x'", "key apps.a.checks.0.patern; the nearest valid key is pattern"),
+        (CHECK, "apps.a.checks.0.pattern is missing"),
         ("apps = 1\ndefaults = 2", "defaults"),
         ("token = hush", "is not valid TOML"),
         (SAMPLE.encode("utf-16"), "is not UTF-8"),
