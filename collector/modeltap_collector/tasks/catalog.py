@@ -23,10 +23,6 @@ class _Key(Struct):
     span_id: str
 
 
-class _StoredToolSpan(ToolSpanRow):
-    inferred: bool = True
-
-
 def _calls_of_tasks(condition: str, link_condition: str) -> str:
     return f"""
         SELECT started_at, span_id FROM call_links WHERE {link_condition} AND started_at IN (
@@ -55,7 +51,7 @@ class TaskCatalog:
             return []
         query = """
             SELECT reported_at AS started_at, reported_by AS span_id FROM tool_spans
-            WHERE tool_spans.span_id = lower({id:String})"""
+            WHERE tool_spans.span_id = lower({id:String}) AND tool_spans.span_id != reported_by"""
         return self._keys(query, any_id)
 
     def attach(self, calls: Sequence[CallView]) -> None:
@@ -72,11 +68,18 @@ class TaskCatalog:
         if not calls:
             return []
         query = f"""
-            SELECT * FROM tool_spans WHERE (reported_at, reported_by) IN {{keys:{KEYS_TYPE}}}
+            SELECT * FROM tool_spans
+            WHERE (reported_at, reported_by) IN {{keys:{KEYS_TYPE}}}
             ORDER BY reported_at, reported_by, position"""
-        rows = self._store.rows(query, {"keys": _keys_of(calls)}, type=_StoredToolSpan)
+        rows = self._store.rows(query, {"keys": _keys_of(calls)}, type=ToolSpanRow)
         parents = {call.span_id: call.parent_span_id for call in calls}
-        return [_span_view(row, parents[row.reported_by]) for row in rows]
+        # An exact span in one of these traces is shown with the rest of its trace.
+        traces = {call.trace_id for call in calls}
+        return [
+            _span_view(row, parents[row.reported_by] if row.inferred else "")
+            for row in rows
+            if row.inferred or row.trace_id not in traces
+        ]
 
     def _calls_with(self, columns: tuple[str, ...], any_id: str) -> list[CallKey]:
         condition = "(" + " OR ".join(f"{column} = {{id:String}}" for column in columns) + ")"
@@ -129,7 +132,7 @@ def _keys_of(calls: Sequence[CallView]) -> list[CallKey]:
     return [(call.started_at, call.span_id) for call in calls]
 
 
-def _span_view(row: _StoredToolSpan, parent_span_id: str) -> SpanView:
+def _span_view(row: ToolSpanRow, parent_span_id: str) -> SpanView:
     attributes: dict[str, Any] = {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": row.tool,

@@ -4,6 +4,7 @@ from collections import Counter
 
 from modeltap_collector.metrics.counters import Metric, Tally
 from modeltap_collector.metrics.traffic import SECONDS
+from modeltap_collector.tasks.exact import Arrival, Pair
 from modeltap_collector.tasks.graph import Counted, Task
 from modeltap_collector.tasks.nodes import UNKNOWN_TOOL, Node, Verdict
 from modeltap_collector.tasks.rows import TaskRow, tool_seconds
@@ -34,14 +35,18 @@ class Accountant:
     def __init__(self) -> None:
         self._debts: Counter[SeriesKey] = Counter()
 
-    def count_calls(self, tally: Tally, nodes: list[Node]) -> None:
-        """Count what the counters do not hold of these calls yet."""
+    def count_calls(self, tally: Tally, nodes: list[Node], pairs: list[Pair]) -> None:
+        """Count what the counters do not hold yet of these calls and exact tool spans."""
+        new = {node.span_id for node in nodes if not node.counted_results}
+        for pair in pairs:
+            self._count_span(tally, pair, new)
+        timed = {(p.result.reported_by, p.result.position) for p in pairs if p.result}
         live = [node for node in nodes if not node.late]
         for node in live:
             if node.counted_retry is not None:
                 self._take_back(node)
         for node in live:
-            self._count_call(tally, node)
+            self._count_call(tally, node, timed)
         for who in {(node.app, node.environment) for node in live}:
             tally.count(RETRIES, who, 0)
             for state in ("completed", "abandoned"):
@@ -78,6 +83,19 @@ class Accountant:
             old.cost_usd + own.cost_usd,
         )
 
+    def _count_span(self, tally: Tally, pair: Pair, new_calls: set[str]) -> None:
+        """A pair counts as its result, and is timed by whichever of the two came first."""
+        span, result = pair.span, pair.result
+        tool = (span.app, span.environment, span.tool)
+        labels = (*tool, "error" if span.error else "ok")
+        if not isinstance(span, Arrival):
+            self._owe(TOOL_RESULTS, labels)
+        elif not span.late:
+            if result is None:
+                self._count(tally, TOOL_RESULTS, labels, span.trace_id)
+            if result is None or result.reported_by in new_calls:
+                tally.observe(TOOL_DURATION, tool, span.duration_seconds or 0, span.trace_id)
+
     def _take_back(self, node: Node) -> None:
         who = (node.app, node.environment)
         if node.counted_retry and not node.link.retry:
@@ -86,7 +104,7 @@ class Accountant:
             for result in filter(_is_countable, node.counted_results):
                 self._owe(TOOL_RESULTS, (*who, *result))
 
-    def _count_call(self, tally: Tally, node: Node) -> None:
+    def _count_call(self, tally: Tally, node: Node, timed: set[tuple[str, int]]) -> None:
         who = (node.app, node.environment)
         if node.link.retry and not node.counted_retry:
             self._count(tally, RETRIES, who, node.trace_id)
@@ -94,11 +112,13 @@ class Accountant:
             for tool in node.malformed:
                 tally.count(MALFORMED, (*who, tool), 1, node.trace_id)
         if node.results != node.counted_results:
-            seconds = tool_seconds(node)
-            for tool, verdict in filter(_is_countable, node.results):
-                self._count(tally, TOOL_RESULTS, (*who, tool, verdict), node.trace_id)
-                if seconds is not None:
-                    tally.observe(TOOL_DURATION, (*who, tool), seconds, node.trace_id)
+            was_timed = any(map(_is_countable, node.counted_results))
+            seconds = None if was_timed else tool_seconds(node)
+            for place, result in enumerate(node.results):
+                if _is_countable(result):
+                    self._count(tally, TOOL_RESULTS, (*who, *result), node.trace_id)
+                    if seconds is not None and (node.span_id, place) not in timed:
+                        tally.observe(TOOL_DURATION, (*who, result[0]), seconds, node.trace_id)
 
     def _count(
         self, tally: Tally, metric: Metric, labels: tuple[str | None, ...], trace_id: str

@@ -86,6 +86,7 @@ class Node(Struct, eq=False, gc=False):
     link: Link = UNLINKED
     asked_at: int | None = None  # when the reply that asked for its tool results ended
     results: tuple[tuple[str, Verdict], ...] = ()  # tool and verdict; none if they are repeats
+    raised: tuple[int, ...] = ()  # the places of the results whose exact span reports an error
     # What the counters and `tool_spans` hold of this call.
     counted_retry: bool | None = None  # None: nothing yet
     counted_results: tuple[tuple[str, Verdict], ...] = ()
@@ -204,15 +205,23 @@ def read_results(node: Node, parent: Node | None) -> None:
     requests = parent.turn.tool_calls if parent else ()
     by_id = {request.id: request for request in requests}
     results: list[tuple[str, Verdict]] = []
-    for answer in answers:
+    for place, answer in enumerate(answers):
         request = by_id.get(answer.id) if answer.id else None
         tool = request.name if request else answer.name or UNKNOWN_TOOL
         if request and request.malformed:
             results.append((tool, "malformed"))
         else:
-            results.append((tool, "error" if answer.is_error_of(tool) else "ok"))
+            failed = answer.is_error_of(tool) or place in node.raised
+            results.append((tool, "error" if failed else "ok"))
     node.results = tuple(results)
     node.asked_at = parent.end if parent and node.link.relation != "twin" else None
+
+
+def mark_raised(node: Node, place: int) -> None:
+    node.raised += (place,)
+    results = list(node.results)
+    results[place] = (results[place][0], "error")
+    node.results = tuple(results)
 
 
 def _ending(call: Call, final_tools: Container[str]) -> Ending:

@@ -90,6 +90,9 @@ class Recall:
         ]
         self._load(times | self._sharing(fresh, all_keys=False))
 
+    def calls_at(self, starts: set[int]) -> None:
+        self._load({start for start in starts if start <= self._graph.horizon})
+
     def due(self, now: float) -> None:
         """Load some of the tasks whose time has come."""
         if now < self.next_due:
@@ -199,6 +202,7 @@ class Recall:
 
     def _restore_node(self, call: StoredCall, row: LinkRow, links: dict[str, LinkRow]) -> Node:
         node = node_of(call, row.first_pass, self._final_tools(call.app))
+        node.raised = row.raised
         parent = links.get(row.follows)
         in_task = parent is not None and parent.first_span_id == row.first_span_id
         inherits = row.relation not in ("", "twin") and not in_task

@@ -29,6 +29,7 @@ class LinkRow(Struct, omit_defaults=True, gc=False):
     helper: bool = False
     repeated: bool = False
     common: bool = False
+    raised: tuple[int, ...] = ()
 
 
 class KeysRow(Struct, gc=False):
@@ -89,6 +90,7 @@ class ToolSpanRow(Struct, omit_defaults=True, gc=False):
     duration_seconds: float | None = None
     error: bool = False
     malformed: bool = False
+    inferred: bool = True
     superseded: int = 0
 
 
@@ -115,6 +117,7 @@ def link_row(node: Node, task: Task, version: int) -> LinkRow:
         link.helper,
         link.repeated,
         link.common,
+        node.raised,
     )
 
 

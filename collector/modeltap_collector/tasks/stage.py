@@ -7,10 +7,11 @@ from modeltap.config import Config
 from modeltap_collector.deriver import Batch
 from modeltap_collector.store import Store
 from modeltap_collector.tasks import rows
+from modeltap_collector.tasks.exact import ExactSpans, Pair
 from modeltap_collector.tasks.graph import Graph, Task
 from modeltap_collector.tasks.linker import Linking
 from modeltap_collector.tasks.metrics import Accountant
-from modeltap_collector.tasks.nodes import Node, node_of
+from modeltap_collector.tasks.nodes import Node, mark_raised, microseconds, node_of
 from modeltap_collector.tasks.recall import Recall
 
 CALLS_IN_MEMORY = 20_000
@@ -31,6 +32,7 @@ class TaskStage:
         self._final_tools = lru_cache(_MOST_APPS)(self._find_final_tools)
         self._graph = Graph()
         self._recall = Recall(store, self._graph, self._final_tools)
+        self._exact = ExactSpans(store)
         self._accountant = Accountant()
         self._waiting: dict[str, Task] = {}
         self._abandons_from = 0.0
@@ -53,6 +55,15 @@ class TaskStage:
         ]
         changes = Linking(self._graph, recall.neighbours)
         changes.add(new)
+        spans = [
+            span
+            for node in changes.nodes.values()
+            if node.results or node.counted_results
+            for span in rows.tool_span_rows(node, batch.number)
+        ]
+        pairs = self._exact.pair(spans, batch.number)
+        self._take_exact_errors(pairs, changes)
+        spans += [row for pair in pairs for row in pair.rows(batch.number)]
         if not batch.backlog and now >= self._abandons_from:
             recall.due(now)
         self._waiting.update((task.root, task) for task in recall.loaded if task.due)
@@ -62,25 +73,40 @@ class TaskStage:
         if not batch.backlog:
             changes.tasks.update((r, task) for r, task in self._waiting.items() if task.due <= now)
 
-        self._write(batch, new, changes)
+        self._write(batch, new, changes, spans, pairs)
         for task in self._graph.shrink(self._most_calls):
             if self._waiting.pop(task.root, None):
                 recall.next_due = min(recall.next_due, task.due)
-        stored_due = max(recall.next_due, self._abandons_from)
+        stored_due = now if self._exact.has_more else max(recall.next_due, self._abandons_from)
         self.next_due = min([stored_due, *(task.due for task in self._waiting.values())])
 
-    def _write(self, batch: Batch, new: list[Node], changes: Linking) -> None:
+    def _take_exact_errors(self, pairs: list[Pair], changes: Linking) -> None:
+        results = [pair.result for pair in pairs if pair.result and pair.span.error]
+        self._recall.calls_at({microseconds(result.reported_at) for result in results})
+        for result in results:
+            node, place = self._graph.nodes.get(result.reported_by), result.position
+            if node and place < len(node.results) and node.results[place][1] == "ok":
+                mark_raised(node, place)
+                changes.nodes[node.span_id] = node
+                changes.tasks[node.link.root] = self._graph.task_of(node)
+
+    def _write(
+        self,
+        batch: Batch,
+        new: list[Node],
+        changes: Linking,
+        spans: list[rows.ToolSpanRow],
+        pairs: list[Pair],
+    ) -> None:
         graph, version = self._graph, batch.number
         for gone, first_call in changes.merges:
             if not gone.nodes:
                 self._accountant.merge(gone, graph.task_of(first_call))
         nodes = list(changes.nodes.values())
-        self._accountant.count_calls(batch.tally, nodes)
-        links, spans = [], []
+        self._accountant.count_calls(batch.tally, nodes, pairs)
+        links = []
         for node in nodes:
             links.append(rows.link_row(node, graph.task_of(node), version))
-            if node.results or node.counted_results:
-                spans += rows.tool_span_rows(node, version)
             node.counted_retry, node.counted_results = node.link.retry, node.results
         tasks = [self._task_row(task, batch) for task in changes.tasks.values()]
 

@@ -49,6 +49,7 @@ CREATE TABLE IF NOT EXISTS call_links (
     helper Bool,  -- a subagent's call or an agent's chore
     repeated Bool,  -- an earlier call brought the same tool results
     common Bool,  -- another task has lately sent the same request
+    raised Array(UInt16),  -- its tool results whose exact span reports an error
     first_pass UInt64,  -- the deriver's pass that first linked the call
     version UInt64,
 
@@ -127,7 +128,8 @@ CREATE TABLE IF NOT EXISTS tool_spans (
     started_at DateTime64(6, 'UTC'),
     duration_seconds Nullable(Float64),
     -- The times are the gap between two calls. An application's exact span replaces such a row
-    -- by taking its key and a version above 2^62; one that matches none takes its own key.
+    -- by taking its key and a version above 2^62. One that matches no result has its own start
+    -- and span id as its key, and its parent in `requested_by`.
     inferred Bool DEFAULT true,
     error Bool,
     malformed Bool,  -- the model's arguments were; the result is then no error of the tool
