@@ -1,0 +1,1 @@
+"""Records calls inside the application. `modeltap` itself exports the public names."""

@@ -1,0 +1,40 @@
+"""`feedback` and `flush`."""
+
+import math
+from typing import SupportsFloat
+
+import msgspec
+
+from modeltap.masking import mask_text
+from modeltap.middleware import settings
+from modeltap.middleware.courier import courier
+from modeltap.middleware.outbox import Parcel
+from modeltap.middleware.safety import harmless, log
+from modeltap.middleware.scopes import current_labels
+from modeltap.middleware.tracing import tracing
+from modeltap.recording.exchange import utf8
+
+LONGEST_NOTE = 4000  # the collector refuses more
+
+
+def feedback(id: str | None, name: str, value: SupportsFloat, note: str | None = None) -> None:
+    """Score the call with this id, or the final call of a task or trace. True counts as 1.
+
+    It returns at once. Feedback with the same id and name replaces the earlier one.
+    """
+    with harmless:
+        if not id or not isinstance(value, SupportsFloat) or not math.isfinite(value):
+            log.error("modeltap.feedback needs an id, and a value that is a boolean or a number.")
+        elif not tracing.is_disabled:
+            latest = settings.latest()
+            app = (tracing.labels | latest.labels | current_labels())[settings.APP]
+            given = {"id": utf8(str(id)), "name": utf8(str(name)), "value": float(value)}
+            if note and latest.keeps_text(app):
+                given["note"] = mask_text(utf8(str(note)[: 2 * LONGEST_NOTE]))[:LONGEST_NOTE]
+            courier.start()
+            courier.submit(Parcel("feedback", msgspec.json.encode(given)))
+
+
+def flush(timeout: float = 5) -> bool:
+    """Wait up to `timeout` seconds until nothing that has ended is left to send, and say if so."""
+    return courier.flush(timeout)
