@@ -96,7 +96,7 @@ ALERTS = [
             "modeltap_disk_free_bytes / modeltap_disk_total_bytes < 0.1\n"
             "and modeltap_disk_free_bytes < 50e9"
         ),
-        summary="The store's disk has {{ $value | humanizePercentage }} free",
+        summary="The collector's disk has {{ $value | humanizePercentage }} free",
         wait="15m",
     ),
 ]

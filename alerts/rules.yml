@@ -548,7 +548,7 @@ groups:
     labels:
       severity: ticket
     annotations:
-      summary: '{{ with $labels.app }}{{ . }}{{ with $labels.environment }} ({{ . }}){{ end }}: {{ end }}The store''s disk has {{ $value | humanizePercentage }} free'
+      summary: '{{ with $labels.app }}{{ . }}{{ with $labels.environment }} ({{ . }}){{ end }}: {{ end }}The collector''s disk has {{ $value | humanizePercentage }} free'
       link: '{{ with query "modeltap:console" }}{{ first . | label "public_url" }}{{ end }}/'
       runbook_url: '{{ $externalURL }}/user/ModeltapDiskLow.md'
 

@@ -87,6 +87,9 @@ TOOL_ERRORS = TOOL_RESULTS.where('result="error"')
 TOOL_SECONDS = Metric("tool_duration_seconds")
 MALFORMED = Metric("malformed_tool_calls_total")
 
+SCORE_MEAN = Metric("score_mean")
+SCORE_CALLS = Metric("score_calls")
+
 DRIFT = Metric("drift_alert")
 DRIFT_INFO = Metric("drift_alert_info")
 

@@ -59,7 +59,7 @@ ROWS: Rows = {
         ),
         stat(
             "Disk free",
-            "On the store's disk.",
+            "Where the collector's data directory is.",
             "min(modeltap_disk_free_bytes / modeltap_disk_total_bytes)",
             SHARE,
             red_below=0.1,

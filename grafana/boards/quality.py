@@ -10,6 +10,17 @@ from grafana.panels import (
 
 LEVEL = f"modeltap:level{{{q.APP_FILTER}}}"
 
+SCORE_LINK = calls_link("app", score="${__field.labels.name:percentencode}")
+SCORED = q.SCORE_CALLS.where('status="scored"').selector()
+UNSCORED = q.SCORE_CALLS.where('status="unscored"').selector()
+
+
+def mean_score(matchers: str) -> dict[str, str]:
+    """Each environment's mean weighs as much as it has scored calls."""
+    points = f"{q.SCORE_MEAN.where(matchers).selector()} * ignoring (status) {SCORED}"
+    return {"{{app}} {{name}}": f"sum by (app, name) ({points}) / sum by (app, name) ({SCORED})"}
+
+
 ROWS: Rows = {
     "Replies": [
         graph(
@@ -64,6 +75,34 @@ ROWS: Rows = {
             "Calls a minute. One line giving way to another is a new snapshot.",
             {"{{requested}} as {{served}}": q.SERVED_MODELS.per_minute("requested, served")},
             calls=calls_link(model="${__field.labels.served:percentencode}"),
+        ),
+    ],
+    "Checks and scores": [
+        graph(
+            "Checks passed",
+            "Share of the calls checked in the hour before.",
+            mean_score('source="check"'),
+            SHARE,
+            calls=SCORE_LINK,
+        ),
+        graph(
+            "Other scores",
+            "Mean over the hour before, each on its own scale. The judge's is 0 to 100.",
+            mean_score('source!="check"'),
+            calls=SCORE_LINK,
+        ),
+        graph(
+            "Calls left unscored",
+            "In the hour before. They are in no mean.",
+            {"{{app}} {{name}}": f"sum by (app, name) ({UNSCORED})"},
+            calls=SCORE_LINK,
+        ),
+        graph(
+            "Rejected by modeltap",
+            "Share of calls stopped by an enforced check or a model mismatch.",
+            {"{{app}}": q.CALLS.where('outcome="rejected"').share(q.CALLS, "app")},
+            SHARE,
+            calls=calls_link("app", outcome="rejected"),
         ),
     ],
     "Alerts": [

@@ -15,7 +15,16 @@ from tests.support.upstream import Answer
 
 AWKWARD_APP = "R&D bot #2 ü"
 SNAPSHOT = "gpt-4o-mini-2024-07-18"
-CONFIG = "[apps.gives-up]\ntask_timeout_seconds = 1\n"
+CONFIG = """
+[apps.gives-up]
+task_timeout_seconds = 1
+
+[[apps.guarded.checks]]
+name = "no rivals"
+kind = "forbidden_terms"
+terms = ["Acme"]
+enforce = true
+"""
 THRESHOLDS = [
     (0.01, {"signal": "task_cost", "app": "dear"}),
     (0.2, {"signal": "task_duration", "app": "slow"}),
@@ -38,8 +47,10 @@ class Traffic:
         self._upstream.push(answer if isinstance(answer, Answer) else Answer(answer))
         path = f"/app/{quote(app, safe='')}/openai/v1/chat/completions"
         response = self._product.send(path, request or question(uuid.uuid4().hex), headers)
+        span_id = response.headers["x-modeltap-span-id"]
         if faulty:
-            self.faulty[app].add(response.headers["x-modeltap-span-id"])
+            self.faulty[app].add(span_id)
+        return span_id
 
     def fault(self, app, make_answer, bad=25, good=10, **options):
         for _ in range(good):
@@ -115,6 +126,10 @@ class Traffic:
             self.tool_round("healthy", "found")
             self.call("healthy", Answer(steps=chat_events(model=SNAPSHOT)), question(stream=True))
         self.call("healthy", reply(finish="length"))
+        self.call("guarded", reply("Try Acme."))
+        liked = self.call("guarded", reply())
+        self._product.lookup(liked)
+        self._product.post("/api/feedback", {"id": liked, "name": "thumbs", "value": 1})
         self.call("healthy", Answer(reply() | {"usage": cached}, headers=limits))
         self._upstream.push(Answer({"data": []}))
         self._product.send("/app/healthy/openai/v1/models", b"", method="GET")
