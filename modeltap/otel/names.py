@@ -60,6 +60,8 @@ REQUEST_ID = "modeltap.request.id"
 OUTCOME = "modeltap.outcome"
 MODEL_CHECK = "modeltap.model_check"
 REFUSAL = "modeltap.refusal"
+GROUPING = "modeltap.conversation.id"  # may be inferred, which gen_ai.conversation.id never is
+SCORE_SOURCE = "modeltap.score.source"
 COST = "modeltap.cost_usd"
 # Bytes: a whole `Record`, content included. Only for spans that go to modeltap.
 RECORD = "modeltap.record"

@@ -14,3 +14,9 @@ def install(collector: Collector) -> None:
     lookup = SpanLookup(collector.store)
     collector.catalog.resolvers.append(lookup.resolve)
     collector.catalog.span_sources.append(lookup.spans)
+    if collector.config.export:
+        # Loads the OpenTelemetry SDK, which most collectors never need.
+        from modeltap_collector.otlp.forwarder import Forwarder
+
+        forwarder = Forwarder(collector.config.export, collector.store, collector.registry)
+        collector.jobs.append(forwarder.run)

@@ -13,7 +13,7 @@ from modeltap.credential_fields import mask_credential_fields, may_hold_credenti
 from modeltap.dialects import DECODE_ERRORS
 from modeltap.masking import mask_fields, mask_json, mask_text
 from modeltap.recording.headers import label
-from modeltap_collector.otlp.span import Event, Link, Origin, Span, Values
+from modeltap_collector.otlp.span import Event, Link, Origin, Span, Values, are_ids
 
 MAX_ITEMS = 128  # attributes, events or links of a span, and items of a list
 MAX_TEXT = 16_384
@@ -85,7 +85,8 @@ def span_row(span: Span, app: str, environment: str | None, *, keeps_text: bool)
     if span.events:
         row.events = _masked([_event(event, keeps_text) for event in span.events[:MAX_ITEMS]])
     if span.links:
-        row.links = _masked([_link(link, keeps_text) for link in span.links[:MAX_ITEMS]])
+        links = [link for link in span.links[:MAX_ITEMS] if are_ids(link.trace_id, link.span_id)]
+        row.links = _masked([_link(link, keeps_text) for link in links])
     return row
 
 
@@ -120,7 +121,7 @@ def _event(event: Event, keeps_text: bool) -> Event:
 
 
 def _link(link: Link, keeps_text: bool) -> Link:
-    return Link(link.trace_id[:32], link.span_id[:16], _kept(link.attributes, keeps_text))
+    return Link(link.trace_id, link.span_id, _kept(link.attributes, keeps_text))
 
 
 def _masked(value: Any) -> Raw:
