@@ -1,5 +1,6 @@
 import importlib.util
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -202,3 +203,12 @@ def test_the_sigma_method_is_the_reference_simulators_rule(monkeypatch):
     expected = reference.two_sigma(*traffic, "mean")
     assert expected.any()
     assert (hourly.two_sigma(*traffic, "mean") == expected).all()
+
+
+def test_a_surge_of_traffic_counts_in_full_only_where_its_users_are_known():
+    n, hits, _ = steady(levels((0.02, WEEK)), per_hour=20)
+    n[0, -1], hits[0, -1] = 200, 100
+    series = hourly.as_series((n, hits, hits), "rate")
+    for named, is_alert in ((None, False), (n, True)):
+        result = detector.watch(replace(series, named=named), np.array([STRICT]))
+        assert result.in_alert()[0, -1] == is_alert

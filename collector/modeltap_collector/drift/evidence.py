@@ -15,7 +15,7 @@ WINDOWS = (1, 2, 3, 4, 5, 6, 8, 11, 15, 20, 28, 40, 56, 80, 120, WEEK)
 LOOKBACK = WINDOWS[-1]
 
 HOUR_CAP = 2.5  # what one ordinary hour can add, so that a short burst proves nothing
-STARK_BONUS = 6.0  # added to the cap for a move too large for any burst to explain
+STARK_BONUS = 6.0  # more for each standard deviation of a move that no burst could explain
 HOUR_FLOOR = -5.0
 NOISE_WEIGHT = 0.7  # the fitted noise includes bursts, which the cap handles already
 LENGTH_BONUS = 0.6  # long windows overlap more, so they offer chance fewer tries
@@ -36,7 +36,7 @@ class Hours:
         self.n, self._total, _ = series.between(start, end)
         self._variance = self._usual.spread + NOISE_WEIGHT * self.n * self._usual.noise
         passed = np.where(np.arange(start, end) == series.end_hour - 1, series.last_hour_share, 1)
-        self._cap = self._hourly_cap(self._usual.volume * passed)
+        self._cap = self._hourly_cap(self._usual.volume * passed, series.named_between(start, end))
 
     def evidence(self, step: Floats | float) -> Floats:
         """Each hour's evidence for a move by `step` beyond the edge of the usual range."""
@@ -72,14 +72,15 @@ class Hours:
         rarer = np.maximum(np.minimum(seen, 1 - seen), unit)
         return _log_odds(seen) - _log_odds(expected), (mass * unit * rarer) ** -0.5
 
-    def _hourly_cap(self, usual_volume: Floats) -> Floats:
+    def _hourly_cap(self, usual_volume: Floats, named: Floats | float) -> Floats:
         """Lower where extra traffic may be one unnamed caller's; higher for a stark move."""
         size = np.maximum(self.n, 1)
-        surplus = np.maximum(1 - usual_volume / size, 0)
+        named_share = np.minimum(named / size, 1)
+        surplus = np.clip(1 - usual_volume / size, 0, 1 - named_share)
         deviation = np.sqrt(self._usual.spread)
         reach = 1.0 if self._series.kind == "rate" else 4 * deviation  # of that caller's values
         unexplained = np.abs(self._total / size - self._usual.level) - surplus * reach
-        stark = np.clip(unexplained / deviation - 3.5 / np.sqrt(size), 0, 1)
+        stark = np.clip(unexplained / deviation - 3.5 / np.sqrt(size), 0, 1 + named_share)
         cap: Floats = (HOUR_CAP + STARK_BONUS * stark) * (1 - surplus / 2)
         return cap
 

@@ -24,8 +24,7 @@ from modeltap_collector.store import Store
 
 _TAIL_SHARE = 0.05
 _MOST_TRACKS_PER_APP = 500  # callers name environments and scores freely; the busiest are kept
-_IN_PERIOD = """app IN {apps:Array(String)} AND n > 0
-    AND hour >= {start:DateTime64(6)} AND hour < {end:DateTime64(6)}"""
+_IN_PERIOD = "n > 0 AND hour >= {start:DateTime64(6)} AND hour < {end:DateTime64(6)}"
 
 
 @dataclass(eq=False)
@@ -63,6 +62,7 @@ class _Row(Struct):
     hours: list[int]
     items: list[int]
     n: list[float]
+    named: list[float]
     total: list[float]
     squares: list[float]
     size_hours: list[int]  # with the next two, the `sizes` of all hours as one flat table
@@ -70,12 +70,13 @@ class _Row(Struct):
     size_weights: list[float]
 
 
-def newest_hours(store: Store, end_hour: int) -> dict[str, int]:
-    """Each app's last hour with traffic."""
+def newest_hours(store: Store, start: int, end: int) -> dict[str, int]:
+    """Each app's last hour with traffic, from `start` up to `end`."""
     query = f"""
         SELECT app, max({hour_sql("hour")}) AS newest FROM drift_hours
-        WHERE hour < {{end:DateTime64(6)}} AND n > 0 GROUP BY app SETTINGS final = 0"""
-    return {row["app"]: row["newest"] for row in store.rows(query, {"end": time_of(end_hour)})}
+        WHERE {_IN_PERIOD} GROUP BY app"""
+    rows = store.rows(query, {"start": time_of(start), "end": time_of(end)})
+    return {row["app"]: row["newest"] for row in rows}
 
 
 def period_ending(store: Store, first_hour: int, end_hour: int) -> Period:
@@ -96,11 +97,12 @@ def load(
         SELECT
             app, environment, signal, variant, max(graded) AS graded,
             groupArray({hour_sql("hour")}) AS hours, groupArray(items) AS items,
-            groupArray(n) AS n, groupArray(total) AS total, groupArray(squares) AS squares,
+            groupArray(n) AS n, groupArray(named) AS named,
+            groupArray(total) AS total, groupArray(squares) AS squares,
             groupArrayArray(arrayWithConstant(length(sizes), {hour_sql("hour")})) AS size_hours,
             groupArrayArray(mapKeys(sizes)) AS size_classes,
             groupArrayArray(mapValues(sizes)) AS size_weights
-        FROM (SELECT * FROM drift_hours WHERE {_IN_PERIOD})
+        FROM (SELECT * FROM drift_hours WHERE app IN {{apps:Array(String)}} AND {_IN_PERIOD})
         GROUP BY app, environment, signal, variant
         ORDER BY app, length(hours) DESC, environment, signal, variant
         LIMIT {_MOST_TRACKS_PER_APP} BY app"""
@@ -123,6 +125,7 @@ def _tracks(row: _Row, period: Period, tails: Mapping[Scope, int]) -> Iterator[T
         least_change=measure.least_change,
         directions=measure.directions,
         last_hour_share=period.last_hour_share,
+        named=by_hour(row.named),
     )
     items = by_hour(row.items)[0].astype(np.int64)
     yield Track(

@@ -51,7 +51,7 @@ class Monitor:
             if even_if_unchanged:
                 hours.add(hour_of(now) - DAY)
             if past := [hour for hour in hours if hour <= hour_of(now)]:
-                newest = history.newest_hours(self._store, hour_of(now) + 1)
+                newest = history.newest_hours(self._store, min(past), hour_of(now) + 1)
                 for apps, start, end in _groups(newest, min(past)):
                     self._review([app for app in apps if self._is_watched(app)], start, end)
             self._end_abandoned()
@@ -84,7 +84,7 @@ class Monitor:
         """Judge the app's history as if no alert had ever been stored."""
         with self._lock:  # the mark stays, so that the next check judges these hours too
             rollup.refresh(self._store, self.progress().mark)
-        newest = history.newest_hours(self._store, hour_of(until) + 1)
+        newest = history.newest_hours(self._store, hour_of(since), hour_of(until) + 1)
         if app not in newest:
             raise ApiError(404, "No calls of this app are stored for that time.")
         alerts: list[Alert] = []
@@ -128,7 +128,7 @@ class Monitor:
 
 def _groups(newest: dict[str, int], changed: int) -> Iterator[tuple[list[str], int, int]]:
     """Apps whose traffic ends at about the same time, with the hours to judge: start and end."""
-    waiting = sorted((app for app in newest if newest[app] >= changed), key=lambda a: -newest[a])
+    waiting = sorted(newest, key=lambda app: (-newest[app], app))
     while waiting:
         end = newest[waiting[0]] + 1
         apps = [app for app in waiting[:_APPS_AT_ONCE] if newest[app] > end - SPAN]

@@ -1,7 +1,7 @@
 """SQL for the items that signals are measured on: calls, tasks, tool results and scores.
 
 Every source has the columns app, environment, at, span_id (of the call that stands for the item),
-conversation_id and actor. The actor is the user, or else the conversation, or else the call.
+conversation_id, has_user and actor: the user, or else the conversation, or else the call.
 """
 
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from modeltap_collector.drift.signals import Measure, SourceName
 from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
 
 _ENVIRONMENT = f"ifNull(environment, '{DEFAULT_ENVIRONMENT}')"
-_ACTOR = """multiIf(
-    ifNull(user, '') != '', cityHash64('user', assumeNotNull(user)),
+_ACTOR = """ifNull(user, '') != '' AS has_user, multiIf(
+    has_user, cityHash64('user', assumeNotNull(user)),
     conversation_id != '', cityHash64(conversation_id),
     cityHash64(at, span_id)
 ) AS actor"""

@@ -17,7 +17,7 @@ from modeltap_collector.drift.evidence import threshold
 from modeltap_collector.drift.history import Period, Track
 from modeltap_collector.drift.ledger import Case, Stretch
 from modeltap_collector.drift.observations import Scope
-from modeltap_collector.drift.series import Buckets
+from modeltap_collector.drift.series import Buckets, stacked
 from modeltap_collector.drift.signals import tail_tokens
 from modeltap_collector.store import Store
 
@@ -83,8 +83,7 @@ class Review:
 
     def _judge(self, tracks: Sequence[Track], start: int) -> list[_Seen]:
         """Follow the tracks' known episodes, and give back the new ones."""
-        parts = zip(*(track.series.buckets for track in tracks), strict=True)
-        series = replace(tracks[0].series, buckets=Buckets(*map(np.concatenate, parts)))
+        series = stacked([track.series for track in tracks])
         known = {
             stretch.episode(row, case.alert): stretch
             for row, track in enumerate(tracks)

@@ -1,7 +1,7 @@
 """Keeps `drift_hours` in step with the calls, by rebuilding the hours in which anything changed."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import get_args
 
 from msgspec import Struct
@@ -14,7 +14,11 @@ from modeltap_collector.store import Store
 
 SIZES_PER_OCTAVE = 2
 _CALLS_PER_QUERY = 500_000  # bounds the memory of its join
-_SLOW_INSERT = timedelta(seconds=30)
+
+# A slow insert of scores can commit a little behind the clock.
+_REACHED = """
+SELECT max(pass) AS deriver_pass, now64(6) - INTERVAL 30 SECOND AS scored_at
+FROM checkpoints WHERE name = 'deriver'"""
 
 # Passes are numbered and committed, so nothing can appear behind the last one seen.
 _IS_NEW = "BETWEEN {done:UInt64} + 1 AND {committed:UInt64}"
@@ -35,9 +39,12 @@ class Mark(Struct, frozen=True):
 
 def refresh(store: Store, done: Mark) -> tuple[Mark, list[int]]:
     """Rebuild what has changed since `done`. Gives the new mark, and the hours rebuilt."""
-    now = datetime.now(UTC)
-    committed = store.value("SELECT max(pass) FROM checkpoints WHERE name = 'deriver'")
-    bounds = {"done": done.deriver_pass, "committed": committed, "scored": done.scored_at}
+    [reached] = store.rows(_REACHED, type=Mark)
+    bounds = {
+        "done": done.deriver_pass,
+        "committed": reached.deriver_pass,
+        "scored": done.scored_at,
+    }
     changed: set[int] = set()
     for source in get_args(SourceName):
         query = f"SELECT groupUniqArray({hour_sql('started_at')}) FROM {_CHANGED[source]}"
@@ -45,7 +52,7 @@ def refresh(store: Store, done: Mark) -> tuple[Mark, list[int]]:
         for start, end in _stretches(store, hours):
             _rebuild(store, source, Selection(time_of(start), time_of(end)))
         changed.update(hours)
-    return Mark(committed, now - _SLOW_INSERT), sorted(changed)
+    return reached, sorted(changed)
 
 
 def _stretches(store: Store, hours: Sequence[int]) -> Iterator[tuple[int, int]]:
@@ -73,14 +80,14 @@ def _rebuild(store: Store, source: SourceName, selection: Selection) -> None:
     columns = "app, environment, signal, variant, hour"
     store.execute(
         f"""
-        INSERT INTO drift_hours ({columns}, source, items, n, total, squares, graded, sizes)
+        INSERT INTO drift_hours ({columns}, source, items, n, named, total, squares, graded, sizes)
         SELECT
-            {columns}, '{source}', sum(items), sum(n), sum(total), sum(squares), max(graded),
-            sumMap(sizes)
+            {columns}, '{source}', sum(items), sum(n), sum(named), sum(total), sum(squares),
+            max(graded), sumMap(sizes)
         FROM (
             {_hours(source, selection)}
             UNION ALL
-            SELECT {columns}, 0, 0, 0, 0, 0, map() FROM drift_hours
+            SELECT {columns}, 0, 0, 0, 0, 0, 0, map() FROM drift_hours
             WHERE {selection.holds("hour")} AND source = '{source}'
         )
         GROUP BY {columns}""",
@@ -92,7 +99,7 @@ def _hours(source: SourceName, selection: Selection) -> str:
     """Average each actor's items within the hour, and then sum over the actors."""
     measures = [measure for measure in MEASURES if measure.source == source]
     series = "signal, variant, " if source == "scores" else ""
-    by_actor, by_hour = [], []
+    by_actor, by_hour = ["any(has_user) AS is_named"], []
     for index, measure in enumerate(measures):
         mean, name = f"mean{index}", f"'{measure.signal}', '{measure.variant}'"
         by_actor.append(f"avg({measure.value}) AS {mean}, count({measure.value}) AS items{index}")
@@ -105,12 +112,14 @@ def _hours(source: SourceName, selection: Selection) -> str:
             by_actor.append(f"groupArrayIf({size}, isNotNull({measure.value})) AS own_sizes")
             shares = "arrayMap(size -> 1 / length(own_sizes), own_sizes)"
             sizes = f"CAST(sumMap(own_sizes, {shares}), 'Map(UInt8, Float64)')"
-        sums = f"count({mean}), ifNull(sum({mean}), 0), ifNull(sum({mean} * {mean}), 0)"
-        by_hour.append(f"({name}, sum(items{index}), {sums}, ifNull({graded}, 0), {sizes})")
+        counts = f"sum(items{index}), count({mean}), countIf({mean}, is_named)"
+        sums = f"ifNull(sum({mean}), 0), ifNull(sum({mean} * {mean}), 0)"
+        by_hour.append(f"({name}, {counts}, {sums}, ifNull({graded}, 0), {sizes})")
     return f"""
         SELECT
             app, environment, sums.1 AS signal, sums.2 AS variant, hour, sums.3 AS items,
-            sums.4 AS n, sums.5 AS total, sums.6 AS squares, sums.7 AS graded, sums.8 AS sizes
+            sums.4 AS n, sums.5 AS named, sums.6 AS total, sums.7 AS squares, sums.8 AS graded,
+            sums.9 AS sizes
         FROM (
             SELECT app, environment, hour, arrayJoin([{", ".join(by_hour)}]) AS sums
             FROM (

@@ -1,5 +1,6 @@
 """Hourly series, the detectors' input. Arrays have one row a series and one column an hour."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Self
 
@@ -32,6 +33,7 @@ class Series:
     least_change: float = 0.0  # a smaller move is of no interest, however certain
     directions: tuple[int, ...] = (1, -1)  # the moves that count: up, down
     last_hour_share: float = 1.0  # how much of the last hour has passed
+    named: Floats | None = None  # the observations that are known to be of different users
 
     @property
     def rows(self) -> int:
@@ -42,7 +44,12 @@ class Series:
         return self.first_hour + int(self.buckets.n.shape[1])
 
     def row(self, row: int) -> Self:
-        return replace(self, buckets=Buckets(*(part[row : row + 1] for part in self.buckets)))
+        rows = slice(row, row + 1)
+        named = None if self.named is None else self.named[rows]
+        return replace(self, buckets=Buckets(*(part[rows] for part in self.buckets)), named=named)
+
+    def named_between(self, start: int, end: int) -> Floats | float:
+        return 0.0 if self.named is None else self.cut(self.named, start, end)
 
     def only(self, direction: int) -> Self:
         return replace(self, directions=(direction,))
@@ -66,6 +73,14 @@ class Series:
             held = values[:, low - self.first_hour : high - self.first_hour]
             window[:, low - start : high - start] = held
         return window
+
+
+def stacked(alike: Sequence[Series]) -> Series:
+    """The rows of several series that differ in their values only."""
+    parts = zip(*(series.buckets for series in alike), strict=True)
+    named = [series.named for series in alike if series.named is not None]
+    buckets = Buckets(*map(np.concatenate, parts))
+    return replace(alike[0], buckets=buckets, named=np.concatenate(named) if named else None)
 
 
 def trailing(values: Floats, hours: int) -> Floats:

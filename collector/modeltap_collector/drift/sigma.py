@@ -57,8 +57,11 @@ def watch(
     """Judge the hours from `start` on."""
     result, bystanders = Watch(series, []), Bystanders(top_contributor)
     for row in range(series.rows):
-        walk = _Walk(series.row(row), row, rule, bystanders)
-        result.episodes += walk.run([episode for episode in known if episode.row == row], start)
+        own = [episode for episode in known if episode.row == row]
+        accepted = max((e.since for e in own if e.decision == "accepted"), default=-1)
+        is_relevant = np.arange(series.first_hour, series.end_hour) > accepted
+        walk = _Walk(series.row(row).weighted(1.0 * is_relevant), row, rule, bystanders)
+        result.episodes += walk.run(own, start)
         result.level[row], result.margin[row] = walk.whole.centre[0], walk.whole.margin[0]
     return result
 
@@ -70,28 +73,20 @@ class _Walk:
         self.whole = compare(series, rule)
 
     def run(self, episodes: list[Episode], start: int) -> list[Episode]:
-        last = episodes[-1] if episodes else None
+        last, end = episodes[-1] if episodes else None, self._series.end_hour
         while True:
+            following = None
             if last and last.closed is None:
                 last.closed = self._recovery(last)
-            following = self._worsening(last) if last else None
-            if last and following:
-                last.closed = following.opened
-            elif last is None or last.closed is not None:
-                following = self._opening(
-                    max(start, self._quiet_until(last)), self._series.end_hour
-                )
-            if following is None:
+                if following := self._worsening(last):
+                    last.closed = following.opened
+            free_from = last.closed if last else 0
+            if free_from is None:
                 return episodes
-            following.since = max(following.since, (last and last.closed) or 0)
+            if not (following := following or self._opening(max(start, free_from), end)):
+                return episodes
+            following.since = max(following.since, free_from)
             episodes.append(last := following)
-
-    def _quiet_until(self, last: Episode | None) -> int:
-        if last is None or last.closed is None:
-            return 0
-        if last.decision == "accepted":  # until the baseline holds only the new level
-            return last.opened + self._rule.window_hours + self._rule.baseline_days * DAY // 2
-        return last.closed
 
     def _recovery(self, episode: Episode) -> int | None:
         calm = (self._hours > episode.opened) & ~self.whole.moved(episode.direction)[0]

@@ -9,6 +9,7 @@ CREATE TABLE IF NOT EXISTS drift_hours (
     source LowCardinality(String),
     items UInt64,  -- the calls, tasks, tool results or scores behind the observations
     n Float64,
+    named Float64,  -- those of the n that have a user id
     total Float64,
     squares Float64,
     graded Bool,  -- some value is neither 0 nor 1
@@ -18,7 +19,8 @@ CREATE TABLE IF NOT EXISTS drift_hours (
 ENGINE = ReplacingMergeTree(version)
 PARTITION BY toYYYYMM(hour)
 ORDER BY (hour, app, environment, signal, variant)
-SETTINGS default_compression_codec = 'ZSTD(1)';
+TTL hour + INTERVAL 400 DAY
+SETTINGS ttl_only_drop_parts = 1, default_compression_codec = 'ZSTD(1)';
 
 -- A day of one series against its baseline, as the last check saw it. Arrays have 24 hours.
 CREATE TABLE IF NOT EXISTS drift_charts (
@@ -38,7 +40,8 @@ CREATE TABLE IF NOT EXISTS drift_charts (
 ENGINE = ReplacingMergeTree(version)
 PARTITION BY toYYYYMM(day)
 ORDER BY (day, app, environment, signal, line)
-SETTINGS default_compression_codec = 'ZSTD(1)';
+TTL day + INTERVAL 400 DAY
+SETTINGS ttl_only_drop_parts = 1, default_compression_codec = 'ZSTD(1)';
 
 CREATE TABLE IF NOT EXISTS drift_alerts (
     id String,
