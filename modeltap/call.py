@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from modeltap.scores import Score
 from modeltap.turns import Turn
 
 Outcome = Literal[
@@ -137,6 +138,7 @@ class Record(Struct, gc=False):
 
     call: Call
     contents: list[Content]
+    scores: list[Score] = []  # of checks that ran where the call was made
 
     def drop_content(self) -> None:
         call, self.contents = self.call, []
@@ -144,4 +146,6 @@ class Record(Struct, gc=False):
         call.system_hash = call.tools_hash = call.options_hash = call.reply_hash = ""
         if call.content_kept:
             call.error_message = None  # a provider's can quote the request
+            for score in self.scores:
+                score.reason = None
         call.content_kept = False

@@ -11,7 +11,7 @@ import urllib3
 from modeltap.errors import ModeltapError
 from modeltap.network import DEFAULT_URL
 
-_TIMEOUT = urllib3.Timeout(connect=5, read=300)
+_CONNECT_SECONDS = 5
 
 
 class CollectorError(ModeltapError):
@@ -25,12 +25,15 @@ class CollectorError(ModeltapError):
 class Client:
     """Safe to share between threads. It defaults to MODELTAP_URL and MODELTAP_TOKEN."""
 
-    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+    def __init__(
+        self, url: str | None = None, token: str | None = None, timeout: float = 300
+    ) -> None:
         url = (url or os.environ.get("MODELTAP_URL") or DEFAULT_URL).strip().rstrip("/")
         self.url = url if "://" in url else f"http://{url}"
         token = token or os.environ.get("MODELTAP_TOKEN")
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._pool = urllib3.PoolManager(retries=False, timeout=_TIMEOUT, maxsize=8)
+        patience = urllib3.Timeout(connect=min(timeout, _CONNECT_SECONDS), read=timeout)
+        self._pool = urllib3.PoolManager(retries=False, timeout=patience, maxsize=8)
 
     def get(self, path: str, parameters: Mapping[str, Any] | None = None) -> Any:
         """Parameters that are None are left out."""

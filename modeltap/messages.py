@@ -3,11 +3,15 @@
 It serves display, search, linking and scoring. Storage and replay keep the provider's own JSON.
 """
 
+import re
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from msgspec import Struct
 
 Role = Literal["system", "user", "assistant", "tool"]
+_OPENING_TAG = re.compile(r"<([\w-]+)[ >]")
+_BASE64 = re.compile(r"(?:data:[\w/.+-]+;base64,)?[A-Za-z0-9+/_=-]{200,}+")
 
 
 class Text(Struct, tag="text"):
@@ -64,9 +68,49 @@ class Message(Struct):
         return "".join([part.content for part in self.parts if isinstance(part, Text)])
 
     @property
+    def own_words(self) -> str:
+        """The text without the blocks, each wholly inside one tag, that coding agents add."""
+        blocks = [part.content.strip() for part in self.parts if isinstance(part, Text)]
+        return "\n".join([block for block in blocks if not _is_wrapped(block)] or blocks).strip()
+
+    @property
     def tool_calls(self) -> list[ToolCall]:
         return [part for part in self.parts if isinstance(part, ToolCall)]
 
     @property
     def tool_results(self) -> list[ToolResult]:
         return [part for part in self.parts if isinstance(part, ToolResult)]
+
+    def texts(self) -> Iterator[str]:
+        """Every piece of text in it, tool arguments and results included."""
+        for part in self.parts:
+            if isinstance(part, Text | Reasoning):
+                yield part.content
+            elif isinstance(part, ToolResult):
+                yield from _leaves(part.response)
+            elif isinstance(part, ToolCall):
+                yield part.name
+                yield from _leaves(part.arguments)
+            elif isinstance(part, Other):
+                yield from _leaves(part.value)
+
+
+def _is_wrapped(block: str) -> bool:
+    tag = _OPENING_TAG.match(block)
+    return tag is not None and block.endswith(f"</{tag[1]}>")
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    """The keys, strings and numbers in a JSON value, less base64 such as media and signatures."""
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            if not _BASE64.fullmatch(item):
+                yield item
+        elif isinstance(item, dict):
+            pending += (*item, *item.values())
+        elif isinstance(item, list):
+            pending += item
+        elif isinstance(item, int | float) and not isinstance(item, bool):
+            yield str(item)

@@ -145,7 +145,7 @@ class Ingest:
                 continue  # it is still stored, only not searchable
             if message is not None:
                 found += message.texts()
-                if message.role == "user" and (text := message.text.strip()):
+                if message.role == "user" and (text := message.own_words):
                     row.preview = text[:_PREVIEW_CHARS]
         row.words = words.fold("\n".join(found)[: words.MAX_CHARS])
         return row

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import msgspec
 
-from modeltap.call import CallFields
+from modeltap.call import CallFields, Record
 from modeltap.scores import Score
 from modeltap_collector.calls.catalog import KEYS_TYPE
 from modeltap_collector.calls.filters import CallFilter, Where
@@ -45,6 +45,10 @@ def install(collector: Collector) -> None:
             score = msgspec.convert(row, Score, from_attributes=True)
             by_key[row.started_at, row.span_id].scores.append(score)
 
+    def keep(records: Sequence[Record]) -> None:
+        write_scores(collector.store, [(r.call, score) for r in records for score in r.scores])
+
+    collector.ingest.listeners.insert(0, keep)  # before the deriver wakes
     collector.catalog.attachments.append(attach)
     collector.catalog.filters.append(_filter)
     collector.catalog.sorts["score"] = _lowest_first

@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from modeltap_collector import feedback, scores, spool_route, sql_route
+from modeltap_collector import check_scores, feedback, otlp, scores, spool_route, sql_route
 from modeltap_collector.access import Access
 from modeltap_collector.api import ApiError, json_response
 from modeltap_collector.calls import routes as call_routes
@@ -29,7 +29,9 @@ FEATURES = (
     metric_routes,
     scores,
     feedback,
+    check_scores,
     task_routes,
+    otlp,
     drift_routes,
 )
 _THREADS = 16

@@ -1,11 +1,13 @@
 """Settings of one application: `[apps.NAME]`, on top of `[defaults]`."""
 
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, PositiveFloat
 
+from modeltap.config.checks import CheckConfig, Checks
 from modeltap.config.drift import DriftConfig
-from modeltap.config.section import ANY_CASE, Section
+from modeltap.config.section import ANY_CASE, ConfigPath, Section
 from modeltap.config.tools import ToolConfig
 
 
@@ -19,4 +21,10 @@ class AppConfig(Section):
     content: Annotated[Literal["full", "none"], ANY_CASE] = "full"
     tools: dict[str, ToolConfig] = {}
     task_timeout_seconds: PositiveFloat = 1800  # an unfinished task is then abandoned
+    checks: Checks = ()
     drift: DriftConfig = DriftConfig()
+    reference: ConfigPath | None = None  # the team's own inputs, to compare traffic with
+
+    @cached_property
+    def guards(self) -> list[CheckConfig]:
+        return [check for check in self.checks if check.enforce]

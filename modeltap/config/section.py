@@ -1,8 +1,9 @@
 """The base of every table in modeltap.toml."""
 
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
 
 
 class Section(BaseModel):
@@ -16,3 +17,12 @@ def _lowered(value: Any) -> Any:
 
 # Annotates a choice of keywords, which users may write in any letter case.
 ANY_CASE = BeforeValidator(_lowered)
+
+
+def beside_config(path: Path, info: ValidationInfo) -> Path:
+    """A relative path starts at the file that names it, given as the context's "folder"."""
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    return folder / path.expanduser()
+
+
+ConfigPath = Annotated[Path, AfterValidator(beside_config)]

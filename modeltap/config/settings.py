@@ -1,5 +1,6 @@
 """modeltap.toml as a whole."""
 
+from contextlib import suppress
 from typing import Any
 
 from pydantic import Field, field_validator, model_validator
@@ -44,7 +45,19 @@ class Config(Section):
         if not isinstance(data, dict) or not isinstance(data.get("apps"), dict):
             return data
         defaults = data.get("defaults", {})
-        return data | {"apps": {name: merged(defaults, app) for name, app in data["apps"].items()}}
+        return data | {
+            "apps": {name: _inherited(defaults, app) for name, app in data["apps"].items()}
+        }
+
+
+def _inherited(defaults: Any, app: Any) -> Any:
+    """An app's checks add to the default ones, or a check of its own would switch off a guard."""
+    settings = merged(defaults, app)
+    with suppress(AttributeError, KeyError, TypeError):
+        own = {check.get("name") or check.get("kind") for check in app["checks"]}
+        kept = [c for c in defaults["checks"] if (c.get("name") or c.get("kind")) not in own]
+        settings["checks"] = kept + app["checks"]
+    return settings
 
 
 def merged(base: Any, override: Any) -> Any:

@@ -53,6 +53,7 @@ class StreamDecoder(ABC):
 
     served_model: str | None = None  # as far as the events so far tell
     has_output: bool = False  # text, reasoning or a tool call has begun; pings do not count
+    has_junk: bool = False  # an event could not be read, and was skipped
     finished: bool = False  # the API's normal end, or an error event, has arrived
 
     @property

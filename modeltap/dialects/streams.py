@@ -80,6 +80,8 @@ class EventDecoder(StreamDecoder):
         event = decode_or_none(payload)
         if type(event) is dict:
             self.take(event)
+        elif payload.strip() not in (b"", b"[DONE]"):
+            self.has_junk = True
 
     def _fail(self, error: Any) -> None:
         self._error = self._error or error

@@ -11,10 +11,12 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from msgspec import Struct, field
 
 from modeltap.call import Source
+from modeltap.config import AppConfig
 from modeltap.dialects import Route, find_route
 from modeltap.masking import mask_text
 from modeltap.providers import provider_of
 from modeltap.recording.body import Body
+from modeltap.scores import Score
 
 Ending = Literal[
     "whole",  # the reply's last byte arrived
@@ -64,6 +66,13 @@ class Exchange(Struct, gc=False):
     own_status: int | None = None  # where modeltap answered in the upstream's place
     error_type: str | None = None
     error_message: str | None = None
+    reply_withheld: bool = False  # a guard has not passed it, so none of its text may be stored
+    scores: list[Score] = []  # from the guards
+
+    def keeps_content(self, app: AppConfig) -> bool:
+        """A caller can ask for less to be kept, but never for more."""
+        asked = self.request_headers.get("x-modeltap-content", "")
+        return app.content != "none" and asked.strip().lower() != "none"
 
 
 def new_ids(traceparent: str | None) -> tuple[str, str, str]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import msgspec
 from msgspec import Struct
 
+from modeltap.checks import Prompt, Subject, subject_of
 from modeltap.compression import Inflater, TooLarge, inflate
 from modeltap.dialects import (
     DECODE_ERRORS,
@@ -19,7 +20,7 @@ from modeltap.dialects import (
 )
 from modeltap.model_check import Verdict, check_model
 from modeltap.recording.body import MAX_BODY, Body
-from modeltap.recording.exchange import Exchange, Target
+from modeltap.recording.exchange import Exchange, Target, utf8
 
 
 class ReplyBody(Struct):
@@ -28,6 +29,7 @@ class ReplyBody(Struct):
     finished: bool = True  # False: a stream without its normal end
     first_output_at: float | None = None
     capped: bool = False
+    has_junk: bool = False
 
 
 def whole_body(body: Body, headers: Mapping[str, str]) -> bytes:
@@ -74,7 +76,20 @@ def _reassemble(body: Body, encoding: str, decoder: StreamDecoder) -> ReplyBody:
     if body.tail and not encoding:
         decoder.feed(b"\n\n" + b"".join(body.tail))
     value = decoder.body()
-    return ReplyBody(value, None, decoder.finished, first_output_at, capped)
+    return ReplyBody(value, None, decoder.finished, first_output_at, capped, decoder.has_junk)
+
+
+def subject(exchange: Exchange, dialect: Dialect, reply: Json) -> Subject:
+    """The exchange as checks see it."""
+
+    def prompt() -> Prompt:
+        parts = request_parts(exchange, dialect)
+        system, tools = (part and decode_json(part) for part in (parts.system, parts.tools))
+        history = (decode_json(bytes(item)) for item in parts.history)
+        return Prompt.read(dialect, system, history, tools)
+
+    allowed_ids = exchange.request_headers.get("x-modeltap-allowed-ids")
+    return subject_of(dialect, reply, prompt, allowed_ids and utf8(allowed_ids))
 
 
 def requested_model(target: Target, options: Options) -> str | None:

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Raw
 
 from modeltap.call import Call, Content, ContentKind, Record
+from modeltap.checks import Subject, run_check
 from modeltap.compression import TooLarge
 from modeltap.config import AppConfig, Config
 from modeltap.dialects import DECODE_ERRORS, Dialect, Options, Reply, decode_json, read_error
@@ -77,6 +78,7 @@ class _Draft:
         self._system: MessageFacts | None = None
         self._history: list[MessageFacts] = []
         self._finished = False
+        self._scores = list(exchange.scores)
         target = exchange.target
         self._credentials = secrets = headers.credentials_in(exchange.request_headers)
         secrets += target.credentials
@@ -132,9 +134,10 @@ class _Draft:
         self._settle_outcome()
         call.content_kept = True
         record = Record(call, list(self._contents.values()))
-        if call.operation == "side" or self.app.content == "none":
+        if call.operation == "side" or not exchange.keeps_content(self.app):
             record.drop_content()
             call.error_message = self._own_message()
+        record.scores = self._scores  # they quote nothing where the app keeps no content
         return record
 
     def _read_request(self, dialect: Dialect, shelves: dict[ContentKind, Shelf]) -> None:
@@ -192,7 +195,7 @@ class _Draft:
         body = reading.reply_body(exchange, dialect)
         value = dialect.stored_reply(body.value)
         data = body.raw if body.raw is not None and value is body.value else _encode(value)
-        if (stored := self._keep_reply(data)) is not data:
+        if not exchange.reply_withheld and (stored := self._keep_reply(data)) is not data:
             value = decode_json(stored)
         reply = dialect.read_reply(value, call.response_headers)
         self._take_reply(reply)
@@ -207,9 +210,19 @@ class _Draft:
             call.refusal = "provider"
         elif call.outcome == "complete" and declines(reply.message.text):
             call.refusal = "text"
-        if call.outcome == "error":
+        if exchange.reply_withheld:
+            call.error_message = None
+        if call.outcome == "error" or exchange.reply_withheld:
             return None
+        is_scored_here = self.app.checks and not exchange.keeps_content(self.app)
+        if is_scored_here and call.operation != "embeddings":
+            self._score(reading.subject(exchange, dialect, body.value), body.finished)
         return describe_message(reply.message, self.app.tools)
+
+    def _score(self, subject: Subject, is_whole: bool) -> None:
+        """The collector runs the checks that guard nothing, unless it will never see the text."""
+        due = [check for check in self.app.checks if is_whole and not check.enforce]
+        self._scores += [run_check(check, subject).score(quote=False) for check in due]
 
     def _keep_reply(self, data: bytes) -> bytes:
         body, masked = clean(data, "reply", self._credentials)

@@ -13,7 +13,7 @@ def http(method, url, **options):
     return urllib3.PoolManager().request(method, url, **options)
 
 
-def metric_sum(url, name, **labels):
+def metric_sum(url, name, /, **labels):
     """The sum of the samples with these labels, or None where there is none."""
     values = [
         sample.value
@@ -49,5 +49,5 @@ class Console:
         [call] = self.lookup(response.headers["x-modeltap-span-id"])["calls"]
         return call
 
-    def metric(self, name, **labels):
+    def metric(self, name, /, **labels):
         return metric_sum(self.console_url, f"modeltap_{name}", **labels)

@@ -6,9 +6,8 @@ from typing import Any
 import click
 
 from modeltap.config import load_config
-from modeltap.data_dir import default_data_dir
 from modeltap.network import CONSOLE_PORT, DEFAULT_URL, PROXY_PORT
-from modeltap_cli.options import Decorator, with_options
+from modeltap_cli.options import Decorator, config_option, data_dir_option, with_options
 from modeltap_cli.serving.launch import Plan, launch
 from modeltap_proxy.spool import MAX_WORKERS
 
@@ -22,19 +21,8 @@ def _name_and_url(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]
 
 
 _COMMON: list[Decorator] = [
-    click.option(
-        "--config",
-        type=click.Path(path_type=Path),
-        metavar="FILE",
-        help="Settings. Default: MODELTAP_CONFIG, else ./modeltap.toml if there is one.",
-    ),
-    click.option(
-        "--data-dir",
-        type=click.Path(path_type=Path),
-        envvar="MODELTAP_DATA_DIR",
-        metavar="DIR",
-        help="Where records are kept. Default: MODELTAP_DATA_DIR, else ~/.local/share/modeltap.",
-    ),
+    config_option,
+    data_dir_option,
     click.option(
         "--host",
         default="127.0.0.1",
@@ -70,9 +58,9 @@ _CONSOLE_PORT: Decorator = click.option(
 
 
 def _launch(
-    config: Path | None, data_dir: Path | None, upstream: dict[str, str] | None = None, **rest: Any
+    config: Path | None, data_dir: Path, upstream: dict[str, str] | None = None, **rest: Any
 ) -> None:
-    launch(Plan(load_config(config, upstream), data_dir or default_data_dir(), **rest))
+    launch(Plan(load_config(config, upstream), data_dir, **rest))
 
 
 @click.command()

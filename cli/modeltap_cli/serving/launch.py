@@ -17,6 +17,7 @@ from modeltap.errors import ModeltapError
 from modeltap.masking import mask_text
 from modeltap.network import is_loopback, local_url
 from modeltap.proxy_report import ProxyReport
+from modeltap_cli.running.leftovers import adopt
 from modeltap_cli.serving import banner
 from modeltap_cli.serving.listeners import listen
 from modeltap_cli.serving.orders import Orders, start_logging
@@ -90,6 +91,7 @@ class _Launch:
             for child in supervisor.children:
                 child.wait_until_ready()
             if workers:
+                adopt(self._folder, self._collector.url, spool_folder(self._folder))
                 shipper = Shipper(spool_folder(self._folder), self._collector, self._report())
                 shipper.start()
             click.echo("\n".join(self._banner()))
@@ -109,13 +111,13 @@ class _Launch:
 
     def _report(self) -> ProxyReport:
         upstreams = {name: mask_text(up.url) for name, up in self._plan.config.upstreams.items()}
-        url = self._url(self._proxy_sockets)
+        url = self._proxy_url()
         return ProxyReport(socket.gethostname(), url, upstreams, bool(self._proxy_token))
 
     def _banner(self) -> list[str]:
         config, lines = self._plan.config, []
         if self._proxy_sockets:
-            url = self._url(self._proxy_sockets)
+            url = self._proxy_url()
             lines += banner.proxy_lines(config, url, bool(self._proxy_token))
         if self._console_sockets:
             lines.append(f"The collector is on {self._collector.url}, with /metrics and the API.")
@@ -123,6 +125,10 @@ class _Launch:
             lines.append(f"Records go to the collector at {self._collector.url}.")
         has_store = bool(self._console_sockets)
         return lines + banner.keeping_lines(config, self._folder, has_store=has_store)
+
+    def _proxy_url(self) -> str:
+        url = self._url(self._proxy_sockets)
+        return url.replace("http:", "https:", 1) if self._plan.config.proxy.tls else url
 
     def _url(self, sockets: list[socket.socket]) -> str:
         return local_url(self._plan.host, sockets[0].getsockname()[1])

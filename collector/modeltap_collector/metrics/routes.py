@@ -16,6 +16,7 @@ from modeltap_collector.api import ApiError
 from modeltap_collector.collector import Collector
 from modeltap_collector.metrics.exposition import Scrapers, families
 from modeltap_collector.metrics.health import Health, Status
+from modeltap_collector.metrics.scores import RecentScores
 from modeltap_collector.metrics.traffic import Headroom, TrafficStage
 
 # Prometheus and its relatives send this; a person with curl sees true values at once.
@@ -36,6 +37,7 @@ def install(collector: Collector) -> None:
     health, headroom, scrapers = Health(collector), Headroom(), Scrapers()
     collector.registry.register(health)
     collector.registry.register(headroom)
+    collector.registry.register(RecentScores(collector.store))
     collector.deriver.stages.append(lambda: TrafficStage(headroom))
 
     @collector.api.routes.get("/metrics")

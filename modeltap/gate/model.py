@@ -8,6 +8,7 @@ from modeltap.recording.body import MAX_BODY
 
 # SDKs retry 408, 409, 429 and 5xx, and Codex retries nearly all but 400.
 REJECTION_STATUS = 400
+HEAVY_BYTES = 1 << 20
 
 
 class Rejection(Exception):
@@ -15,14 +16,6 @@ class Rejection(Exception):
         super().__init__(message)
         self.code = code
         self.message = message
-
-
-def gate_for(exchange: Exchange, app: AppConfig) -> "Gate | None":
-    """The gate for a reply whose headers have come, or None where it may simply pass."""
-    route = exchange.target.route
-    if app.on_mismatch != "reject" or route is None or not 200 <= (exchange.status or 0) < 300:
-        return None
-    return Gate(exchange, app, route.dialect)
 
 
 class Gate:
@@ -48,6 +41,11 @@ class Gate:
     @property
     def is_stream(self) -> bool:
         return self._decoder is not None
+
+    @property
+    def may_take_long(self) -> bool:
+        """Whether `finish` would stall an event loop."""
+        return self._exchange.request.size + self._exchange.reply.size > HEAVY_BYTES
 
     def feed(self, chunk: bytes) -> bytes:
         self._held += chunk

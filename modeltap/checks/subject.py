@@ -1,0 +1,116 @@
+"""The call that a check looks at."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from modeltap.dialects import Dialect, Json
+from modeltap.messages import Message, Part, Reasoning, Text, ToolCall
+
+# Models write ids with typographic hyphens, Markdown escapes and invisible characters.
+_INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
+_PLAIN = (
+    dict.fromkeys(_INVISIBLE, "")
+    | dict.fromkeys("\u2010\u2012\u2013\u2015\u2212", "-")
+    | {"\u2018": "'", "\u2019": "'", "\u2014": " - "}
+)
+_MARKDOWN_ESCAPE = re.compile(r"\\(?=[-_*#.@+])")
+_CHOICE_FIELDS = ("choices", "candidates")
+
+
+@dataclass
+class Prompt:
+    """The request: its system prompt and history as messages, and each tool's JSON Schema."""
+
+    messages: list[Message] = field(default_factory=list)
+    tools: dict[str, Json | None] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, dialect: Dialect, system: Any, history: Iterable[Any], tools: Any) -> "Prompt":
+        """From the provider's own JSON values."""
+        opening = [] if system is None else [dialect.read_system(system)]
+        schemas = {} if tools is None else dialect.tool_schemas(tools)
+        items = list(history)
+        for item in items:  # Codex offers its tools in an item of the history
+            if isinstance(item, dict) and "tools" in item:
+                schemas |= dialect.tool_schemas(item["tools"])
+        return cls([*opening, *map(dialect.read_message, items)], schemas)
+
+
+@dataclass
+class Subject:
+    """A check of your own gets one of these, and may read all that is public in it."""
+
+    choices: Sequence[Message]  # one, unless the request asked for several
+    load_prompt: Callable[[], Prompt] = Prompt  # a long history is read only if a check needs it
+    outcome: str = "complete"
+    allowed_ids: frozenset[str] | None = None
+
+    @property
+    def text(self) -> str:
+        return self.choices[0].text
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [call for choice in self.choices for call in choice.tool_calls]
+
+    @property
+    def messages(self) -> list[Message]:
+        return self.prompt.messages
+
+    @cached_property
+    def prompt(self) -> Prompt:
+        return self.load_prompt()
+
+    @cached_property
+    def request_text(self) -> str:
+        return plain("\n".join(text for message in self.messages for text in message.texts()))
+
+    def output(self, *, reasoning: bool = True) -> str:
+        """All that the caller can read in the reply: each choice, tool arguments and thinking."""
+        return (
+            f"{self._output}\n{self._reasoning}" if reasoning and self._reasoning else self._output
+        )
+
+    @cached_property
+    def _output(self) -> str:
+        texts = []
+        for choice in self.choices:
+            # An id can straddle two text blocks, as it does around a citation.
+            others: list[Part] = [
+                part for part in choice.parts if not isinstance(part, Text | Reasoning)
+            ]
+            texts += [choice.text, *Message(choice.role, others).texts()]
+        return plain("\n".join(texts))
+
+    @cached_property
+    def _reasoning(self) -> str:
+        parts = [part for choice in self.choices for part in choice.parts]
+        return plain("\n".join(part.content for part in parts if isinstance(part, Reasoning)))
+
+
+def subject_of(
+    dialect: Dialect, reply: Json, load_prompt: Callable[[], Prompt], allowed_ids: str | None
+) -> Subject:
+    """From a reply in the provider's own JSON, and the text of x-modeltap-allowed-ids."""
+    first = dialect.read_reply(reply, {})
+    choices = [first.message]
+    for name in _CHOICE_FIELDS:
+        if isinstance(others := reply.get(name), list):
+            choices += [dialect.read_reply(reply | {name: [it]}, {}).message for it in others[1:]]
+    allowed = None
+    if allowed_ids is not None:
+        allowed = frozenset(plain(item.strip()) for item in allowed_ids.split(","))
+    return Subject(choices, load_prompt, first.outcome, allowed)
+
+
+def plain(text: str) -> str:
+    """Text as a reader sees it, with one spelling for each character."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text)
+        for typographic, simple in _PLAIN.items():
+            text = text.replace(typographic, simple)
+    return _MARKDOWN_ESCAPE.sub("", text) if "\\" in text else text

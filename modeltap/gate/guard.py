@@ -1,0 +1,68 @@
+"""Holds a whole reply until the app's enforced checks have passed it."""
+
+from modeltap.checks import run_check
+from modeltap.config import AppConfig
+from modeltap.dialects import DECODE_ERRORS, Dialect, Json, Reply
+from modeltap.gate.model import Gate, Rejection
+from modeltap.recording import Exchange, reading
+
+# The content of a background call is fetched later, by a request that no guard sees.
+_STILL_TO_COME = ("queued", "in_progress")
+
+
+class Guard(Gate):
+    def __init__(self, exchange: Exchange, app: AppConfig, dialect: Dialect) -> None:
+        super().__init__(exchange, app, dialect)
+        # However the call ends, a reply that has not passed is not stored.
+        exchange.reply_withheld = True
+
+    @property
+    def is_stream(self) -> bool:
+        return False  # it goes as it came, or not at all
+
+    @property
+    def may_take_long(self) -> bool:
+        return super().may_take_long or any(check.kind == "python" for check in self._app.guards)
+
+    def feed(self, chunk: bytes) -> bytes:
+        if self._exchange.reply.tail is not None:
+            raise self._unreadable("it is too large")
+        return b""
+
+    def finish(self) -> bytes:
+        exchange = self._exchange
+        body, reply = self._read()
+        if self._app.on_mismatch == "reject":
+            self._check(reply.served_model, fell_back=reply.fallback)
+        subject = reading.subject(exchange, self._dialect, body)
+        results = [run_check(check, subject) for check in self._app.guards]
+        failure = next((result for result in results if result.rejects), None)
+        may_quote = failure is None and exchange.keeps_content(self._app)
+        exchange.scores = [result.score(quote=may_quote) for result in results]
+        if failure is not None:
+            raise Rejection(
+                "check_failed",
+                f"modeltap rejected this reply: it failed the check {failure.check.name}. "
+                f"{failure.verdict.reason}.",
+            )
+        exchange.reply_withheld = False
+        return exchange.reply.joined()
+
+    def _read(self) -> tuple[Json, Reply]:
+        try:
+            body = reading.reply_body(self._exchange, self._dialect)
+        except DECODE_ERRORS:
+            raise self._unreadable("it cannot be decoded") from None
+        reply = self._dialect.read_reply(body.value, self._exchange.response_headers)
+        if body.capped or body.has_junk or not body.finished:
+            raise self._unreadable("the stream is incomplete or damaged")
+        if reply.finish_reason in _STILL_TO_COME:
+            raise self._unreadable("its content comes later")
+        if reply.outcome == "unknown" and not reply.message.parts:
+            raise self._unreadable("its shape is unknown")
+        return body.value, reply
+
+    def _unreadable(self, why: str) -> Rejection:
+        names = ", ".join(check.name for check in self._app.guards)
+        message = f"modeltap rejected this reply: the check {names} cannot read it, as {why}."
+        return Rejection("check_failed", message)
