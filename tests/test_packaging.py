@@ -12,7 +12,7 @@ from tests.support.replies import chat_reply, question
 from tests.support.shared import ROOT
 from tests.support.upstream import Answer
 
-OUR_PACKAGES = "modeltap", "modeltap_proxy", "modeltap_collector", "modeltap_cli"
+OUR_PACKAGES = "modeltap", "modeltap_proxy", "modeltap_collector", "modeltap_evals", "modeltap_cli"
 
 
 def run(*command, **options):

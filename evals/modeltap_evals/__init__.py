@@ -1,0 +1,1 @@
+"""Judging and replay. It reaches the collector through the JSON API alone."""
