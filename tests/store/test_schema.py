@@ -14,7 +14,8 @@ from modeltap_collector.store.database import migration_scripts
 from tests.support.collector import exchange
 from tests.support.replies import question
 
-TABLES = "SELECT name, create_table_query FROM system.tables WHERE database = database()"
+TABLES = """
+SELECT name, create_table_query FROM system.tables WHERE database = database() ORDER BY name"""
 
 
 def migrate_afresh(console):
