@@ -16,6 +16,9 @@ COMMANDS = {
     "show": ("show", "Explain a call or a task."),
     "calls": ("calls", "List calls."),
     "tail": ("tail", "Print each call as it is recorded."),
+    "tasks": ("tasks", "List tasks, or sum them up."),
+    "alerts": ("alerts", "List, explain, accept and dismiss drift alerts."),
+    "shift": ("shift", "Compare an app's inputs with its past, or with a reference set."),
     "sql": ("sql", "Run a read-only query."),
     "doctor": ("doctor", "Check that everything works."),
 }

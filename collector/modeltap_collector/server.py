@@ -17,6 +17,8 @@ from modeltap_collector.calls import routes as call_routes
 from modeltap_collector.collector import Collector
 from modeltap_collector.drift import routes as drift_routes
 from modeltap_collector.metrics import routes as metric_routes
+from modeltap_collector.prompts import routes as prompt_routes
+from modeltap_collector.shift import routes as shift_routes
 from modeltap_collector.store import QueryFailed, StoreError, StoreUnavailable
 from modeltap_collector.tasks import routes as task_routes
 
@@ -32,6 +34,8 @@ FEATURES = (
     check_scores,
     task_routes,
     otlp,
+    prompt_routes,
+    shift_routes,
     drift_routes,
 )
 _THREADS = 16
