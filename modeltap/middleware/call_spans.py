@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import msgspec
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
@@ -10,7 +9,7 @@ from opentelemetry.trace import Span, SpanContext, SpanKind, StatusCode
 
 from modeltap.call import Call, Content, Record
 from modeltap.otel import call_attributes, names, record_attributes, span_name
-from modeltap.reading import read_content
+from modeltap.otel.content import content_attributes
 
 SCOPE = InstrumentationScope(names.SCOPE)
 
@@ -40,7 +39,7 @@ def end_call_span(span: Span, call: Call, contents: Sequence[Content]) -> None:
         if call.outcome in ("error", "rejected"):
             span.set_status(StatusCode.ERROR)
         if contents:
-            span.set_attributes(_content_attributes(call, contents))
+            span.set_attributes(content_attributes(call, {c.hash: c.body for c in contents}))
     finally:
         span.end(_times(call)[1])
 
@@ -48,14 +47,3 @@ def end_call_span(span: Span, call: Call, contents: Sequence[Content]) -> None:
 def _times(call: Call) -> tuple[int, int]:
     started = round(call.started_at.timestamp() * 1e6) * 1000
     return started, started + int(call.duration_seconds * 1e9)
-
-
-def _content_attributes(call: Call, contents: Sequence[Content]) -> dict[str, str]:
-    read = {piece.hash: read_content(call, piece.kind, piece.body) for piece in contents}
-    system, reply = read.get(call.system_hash), read.get(call.reply_hash)
-    values = {
-        names.SYSTEM_INSTRUCTIONS: system and system.parts,
-        names.INPUT_MESSAGES: [read[each] for each in call.message_hashes],
-        names.OUTPUT_MESSAGES: reply and [reply],
-    }
-    return {name: msgspec.json.encode(value).decode() for name, value in values.items() if value}

@@ -9,11 +9,6 @@ from modeltap_collector import feedback
 from tests.support.collector import exchange
 
 
-@pytest.fixture(scope="module")
-def collector(make_collector):
-    return make_collector('[apps.private]\ncontent = "none"')
-
-
 def new_trace():
     trace_id = uuid.uuid4().hex
     return trace_id, {"traceparent": f"00-{trace_id}-{'1' * 16}-01"}
