@@ -1,9 +1,7 @@
 """The proxies that report to a collector, as seen from this machine."""
 
-import queue
 import re
 import socket
-import threading
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,25 +15,11 @@ from modeltap.proxy_report import ProxyReport
 _PATIENCE_SECONDS = 10
 
 
-def collector_status(client: Client) -> Mapping[str, Any]:
+def collector_status(url: str, token: str | None) -> Mapping[str, Any]:
     """The answer of /api/status. A collector that hangs holds nobody up for long."""
-    outcome: queue.Queue[Any] = queue.Queue()
-
-    def ask() -> None:
-        try:
-            outcome.put(client.get("/api/status"))
-        except CollectorError as error:
-            outcome.put(error)
-
-    threading.Thread(target=ask, daemon=True).start()
-    try:
-        status = outcome.get(timeout=_PATIENCE_SECONDS)
-    except queue.Empty:
-        raise CollectorError(f"The collector at {client.url} did not answer in time.") from None
-    if isinstance(status, CollectorError):
-        raise status
+    status = Client(url, token, timeout=_PATIENCE_SECONDS).get("/api/status")
     if not isinstance(status, dict) or "store_up" not in status:
-        raise CollectorError(f"{client.url} does not answer as a collector does.")
+        raise CollectorError(f"{url} does not answer as a collector does.")
     return status
 
 

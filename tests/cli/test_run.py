@@ -121,6 +121,30 @@ def test_signals_and_a_missing_command(start, console):
     assert missing.returncode == 127
 
 
+def test_ctrl_c_at_a_terminal_arrives_once_and_the_proxy_outlives_it(tmp_path, gateway):
+    program = (
+        "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])\n"
+        "import time; print('ready', flush=True); signal.sigwait([signal.SIGINT]); time.sleep(1)\n"
+        f"assert not signal.sigpending(){ASK}"
+    )
+    keyboard, screen = os.openpty()
+    on_terminal = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
+    run = [*MODELTAP, "run", f"--url=http://127.0.0.1:{free_port()}", sys.executable, "-c", program]
+    environment = clean_environment(
+        HOME=str(tmp_path), MODELTAP_DATA_DIR=str(tmp_path), OPENAI_BASE_URL=gateway.url
+    )
+    process = subprocess.Popen(
+        [sys.executable, "-c", on_terminal, *run], stdin=screen, env=environment, cwd=tmp_path
+    )
+    os.close(screen)
+    with os.fdopen(keyboard, "r+b", buffering=0) as terminal:
+        while b"ready" not in terminal.readline():
+            pass
+        terminal.write(b"\x03")
+        assert process.wait(120) == 7
+    assert len(gateway.received) == 1
+
+
 @pytest.fixture
 def routed(tmp_path, monkeypatch):
     """Where each variable that `run` sets would lead, with no proxy running."""

@@ -77,7 +77,7 @@ def _findings(
     client = Client(client.url, config.token)
     reports: list[ProxyReport] = []
     try:
-        status = proxies.collector_status(client)
+        status = proxies.collector_status(client.url, config.token)
         reports = proxies.reported(status)
         yield from checkup.collector_findings(client.url, status)
         yield from checkup.proxy_findings(reports)
@@ -86,7 +86,7 @@ def _findings(
     except CollectorError as error:
         yield Finding("collector", "fault", str(error))
     if waiting := waiting_bytes(data_dir, client.url):
-        text = f"{figures.size(waiting)} of records from `modeltap run` wait for the next serve or run."
+        text = f"{figures.size(waiting)} from `modeltap run` wait for the next serve or run."
         yield Finding("spool", "warn", text)
     yield from checkup.variable_findings(os.environ, reports)
     if contact:

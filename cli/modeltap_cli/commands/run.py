@@ -49,7 +49,7 @@ def run(
     wanted = list(destinations(os.environ, command, notes))
     if codex.is_codex(command):
         wanted.append(codex.codex_destination(command, os.environ))
-    reports = _reports(client, notes)
+    reports = _reports(client.url, settings.token, notes)
     routing = Routing(reports or (), settings.upstreams, app, notes)
     for destination in wanted:
         routing.add(destination)
@@ -73,11 +73,11 @@ def run(
     process.exit_as(status)
 
 
-def _reports(client: Client, notes: list[str]) -> list[ProxyReport] | None:
+def _reports(url: str, token: str | None, notes: list[str]) -> list[ProxyReport] | None:
     try:
-        return proxies.reported(proxies.collector_status(client))
+        return proxies.reported(proxies.collector_status(url, token))
     except CollectorError as error:
-        trouble = str(error) if error.status else f"No collector answers at {client.url}."
+        trouble = str(error) if error.status else f"No collector answers at {url}."
         notes.append(f"{trouble} Records are kept until it takes them.")
         return None
 
