@@ -47,22 +47,24 @@ PARTITION BY toYYYYMM(toDateTime(quarter * 900, 'UTC'))
 ORDER BY (app, environment, dimension, value, quarter)
 SETTINGS default_compression_codec = 'ZSTD(1)';
 
--- The first call of each conversation, without its text. Apps lie apart, so sampling one is cheap.
+-- The first call of each conversation, without its text. A sample of an app's users is a range of
+-- `actor`, which is a hash, so it costs about the same however much traffic there is.
 CREATE TABLE IF NOT EXISTS openers (
     app LowCardinality(String),
     environment LowCardinality(String),
     started_at DateTime64(6, 'UTC') CODEC(Delta, ZSTD(1)),
     span_id String,
-    user UInt64,  -- hashes; 0 where there is none
+    actor UInt64,  -- the user, or else the conversation
     conversation UInt64,
-    message UInt64,
+    message UInt64,  -- 0 where unknown
     category LowCardinality(String),
     terms String  -- 32-bit hashes of the message's words, in base64
 )
 ENGINE = ReplacingMergeTree
 PARTITION BY toMonday(started_at)
-ORDER BY (app, environment, started_at, span_id)
-SETTINGS default_compression_codec = 'ZSTD(1)', index_granularity = 1024;
+ORDER BY (app, environment, toDate(started_at), actor, started_at, span_id)
+SETTINGS default_compression_codec = 'ZSTD(1)', index_granularity = 512,
+    min_compress_block_size = 16384;
 
 CREATE TABLE IF NOT EXISTS topics (
     app LowCardinality(String),
