@@ -18,7 +18,7 @@ COMMANDS = {
     "tail": ("tail", "Print each call as it is recorded."),
     "tasks": ("tasks", "List tasks, or sum them up."),
     "alerts": ("alerts", "List, explain, accept and dismiss drift alerts."),
-    "shift": ("shift", "Compare an app's inputs with its past, or with a reference set."),
+    "shift": ("shift", "Show what users ask about, and what your eval set lacks."),
     "sql": ("sql", "Run a read-only query."),
     "doctor": ("doctor", "Check that everything works."),
 }

@@ -9,6 +9,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Protocol
@@ -96,6 +97,7 @@ ORDER BY started_at, span_id
 class Deriver:
     def __init__(self, store: Store) -> None:
         self.counters = Counters()
+        self._has_resumed = False
         # Makers, because a failed pass is redone by fresh stages. They run in this order.
         self.stages: list[Callable[[], Stage]] = []
         self.stage_failures = 0
@@ -111,6 +113,13 @@ class Deriver:
     @property
     def lag_seconds(self) -> float:
         return time.monotonic() - self._behind_since if self._behind_since else 0.0
+
+    def committed(self) -> Counters:
+        """The counters, even before the first pass after a restart."""
+        if not self._has_resumed:
+            with suppress(StoreError):
+                return Counters.restored(self._last_checkpoint().counters)
+        return self.counters
 
     def wake(self) -> None:
         """Note that calls have been stored."""
@@ -162,10 +171,13 @@ class Deriver:
 
     def _resume(self) -> _Checkpoint:
         self._running.clear()
-        query = "SELECT * FROM checkpoints WHERE name = 'deriver'"
-        checkpoint = next(iter(self._store.rows(query, type=_Checkpoint)), _Checkpoint())
-        self.counters = Counters.restored(checkpoint.counters)
+        checkpoint = self._last_checkpoint()
+        self.counters, self._has_resumed = Counters.restored(checkpoint.counters), True
         return checkpoint
+
+    def _last_checkpoint(self) -> _Checkpoint:
+        query = "SELECT * FROM checkpoints WHERE name = 'deriver'"
+        return next(iter(self._store.rows(query, type=_Checkpoint)), _Checkpoint())
 
     def _claim(self, number: int, watermark: datetime, wait_seconds: int) -> list[_Claim]:
         reconciling = time.monotonic() - self._reconciled_at > _RECONCILE_SECONDS

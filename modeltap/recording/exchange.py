@@ -69,6 +69,11 @@ class Exchange(Struct, gc=False):
     reply_withheld: bool = False  # a guard has not passed it, so none of its text may be stored
     scores: list[Score] = []  # from the guards
 
+    @property
+    def is_replay(self) -> bool:
+        """A replayed call is not recorded: it must stay out of production's signals."""
+        return self.request_headers.get("x-modeltap-replay") == "1"
+
     def keeps_content(self, app: AppConfig) -> bool:
         """A caller can ask for less to be kept, but never for more."""
         asked = self.request_headers.get("x-modeltap-content", "")

@@ -64,7 +64,7 @@ class Relay:
         finally:
             self._flights.remove(flight)
             exchange.ended = time.perf_counter()
-            if not is_tunnel:
+            if not (is_tunnel or exchange.is_replay):
                 self._scribe.submit(exchange)
         return flight.caller.response
 

@@ -3,9 +3,7 @@
 import subprocess
 import sys
 
-import urllib3
-
-from tests.support.console import http
+from tests.support.console import answers
 from tests.support.waiting import eventually, free_port
 
 # Only this private entry point lets the engine listen. TabSeparated becomes its default format.
@@ -29,16 +27,10 @@ class ClickHouseServer:
 
     def start(self):
         self._process = subprocess.Popen([sys.executable, "-c", _LISTEN], cwd=self._folder)
-        eventually(self._answers)
+        eventually(lambda: answers(f"{self.url}/ping"))
         return self
 
     def stop(self):
         if self._process:
             self._process.kill()
             self._process.wait()
-
-    def _answers(self):
-        try:
-            return http("GET", f"{self.url}/ping", timeout=2).status == 200
-        except urllib3.exceptions.HTTPError:
-            return False

@@ -13,6 +13,13 @@ def http(method, url, **options):
     return urllib3.PoolManager().request(method, url, **options)
 
 
+def answers(url):
+    try:
+        return http("GET", url, timeout=2).status == 200
+    except urllib3.exceptions.HTTPError:
+        return False
+
+
 def metric_sum(url, name, /, **labels):
     """The sum of the samples with these labels, or None where there is none."""
     values = [

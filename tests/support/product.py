@@ -6,10 +6,9 @@ import sys
 from contextlib import suppress
 
 import psutil
-import urllib3
 
 from modeltap.config.servers import BUILT_IN_UPSTREAMS
-from tests.support.console import Console, http
+from tests.support.console import Console, answers, http
 from tests.support.waiting import eventually, free_port
 
 MODELTAP = (sys.executable, "-m", "modeltap_cli")
@@ -70,7 +69,9 @@ class Product(Console):
                 stdout=log,
                 stderr=log,
             )
-        eventually(lambda: process.poll() is not None or all(map(_is_healthy, urls)), 90)
+        eventually(
+            lambda: process.poll() is not None or all(answers(f"{url}/healthz") for url in urls), 90
+        )
         assert process.poll() is None, self.log.read_text()
         return self
 
@@ -108,10 +109,3 @@ class Product(Console):
         """Another `modeltap` command, pointed at this one."""
         options = {"cwd": self.folder, "env": self.environment, "timeout": 150} | options
         return subprocess.run([*MODELTAP, *arguments], capture_output=True, text=True, **options)
-
-
-def _is_healthy(url):
-    try:
-        return http("GET", f"{url}/healthz", timeout=2).status == 200
-    except urllib3.exceptions.HTTPError:
-        return False

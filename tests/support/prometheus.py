@@ -4,23 +4,15 @@ import subprocess
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import urllib3
 import yaml
 
-from tests.support.console import http
+from tests.support.console import answers, http
 from tests.support.programs import program
 from tests.support.upstream import Answer, Upstream
 from tests.support.waiting import eventually, free_port
 
 ALERTS = Path(__file__).parents[2] / "alerts"
 ALERTMANAGER = ("alertmanager", "prometheus-alertmanager")  # the second is Debian's name
-
-
-def answers(url):
-    try:
-        return http("GET", url, timeout=2).status == 200
-    except urllib3.exceptions.HTTPError:
-        return False
 
 
 @contextmanager

@@ -22,7 +22,7 @@ class CallList(CallFilter):
 
 
 def install(collector: Collector) -> None:
-    @collector.api.get("/api/lookup/{id:.+}")
+    @collector.api.get(r"/api/lookup/{id:[\s\S]+}")
     def lookup(arguments: Lookup) -> Found:
         """Find the calls behind a trace, span, task, conversation, response or request id."""
         found = collector.catalog.lookup(arguments.id, arguments.content)

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 
@@ -13,6 +14,7 @@ from modeltap.proxy_report import REPORT_SECONDS, ProxyReport
 from modeltap_collector.collector import Collector
 from modeltap_collector.store import StoreError
 
+_SERVER_DISKS = "SELECT free_space, total_space FROM system.disks WHERE NOT is_remote"
 _MAX_PROXIES = 1000
 _STORE_SIZE = "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database = database()"
 
@@ -53,7 +55,7 @@ class Health(MetricSource):
             size, trouble = collector.store.value(_STORE_SIZE), None
         except StoreError as error:
             size, trouble = None, str(error)
-        disk = shutil.disk_usage(collector.data_dir)
+        free, total = self._fullest_disk(ask_server=trouble is None)
         return Status(
             version=self._version,
             public_url=collector.public_url,
@@ -62,20 +64,32 @@ class Health(MetricSource):
             store_up=trouble is None,
             store_error=trouble,
             store_bytes=size,
-            disk_free_bytes=disk.free,
-            disk_total_bytes=disk.total,
+            disk_free_bytes=free,
+            disk_total_bytes=total,
             ingest_lag_seconds=collector.ingest.lag_seconds,
             derive_lag_seconds=collector.deriver.lag_seconds,
             proxies=self._live_proxies(),
         )
+
+    def _fullest_disk(self, *, ask_server: bool) -> tuple[int, int]:
+        """Free and total bytes, of the data directory's disk or one of the server's."""
+        own = shutil.disk_usage(self._collector.data_dir)
+        disks = [(own.free, own.total)]
+        if ask_server and not self._collector.store.embedded:
+            with suppress(StoreError):  # the account may not be allowed to see them
+                disks += [tuple(row.values()) for row in self._collector.store.rows(_SERVER_DISKS)]
+        return min(disks)
 
     def collect(self) -> Iterator[Metric]:
         status = self.status()
         for name, description in (
             ("store_up", "1 while ClickHouse answers."),
             ("store_bytes", "Size of the store on disk."),
-            ("disk_free_bytes", "Free space where the data directory is."),
-            ("disk_total_bytes", "Size of the disk where the data directory is."),
+            (
+                "disk_free_bytes",
+                "Free space on the fuller of the collector's and the store's disk.",
+            ),
+            ("disk_total_bytes", "Size of that disk."),
             ("ingest_lag_seconds", "Age on arrival of the newest call of the last batch."),
             ("derive_lag_seconds", "How long stored calls have waited to be counted."),
         ):

@@ -42,7 +42,7 @@ def install(collector: Collector) -> None:
 
     @collector.api.routes.get("/metrics")
     async def metrics(request: web.Request) -> web.Response:
-        counters, newest_seen = collector.deriver.counters, math.inf
+        counters, newest_seen = await asyncio.to_thread(collector.deriver.committed), math.inf
         if _SCRAPER_HEADER in request.headers:
             scraper = f"{request.remote} {request.headers.get('User-Agent', '')[:100]}"
             newest_seen = scrapers.visit(scraper, counters)
