@@ -199,8 +199,7 @@ def _find_header(text: str, wanted: _Wanted) -> tuple[str, int, list[str]]:
 def _records(
     text: str, separator: str, file: str, *, strict: bool = True
 ) -> Iterator[tuple[int, list[str]]]:
-    lines = (line.rstrip(" \n") + "\n" for line in io.StringIO(text))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1
     try:
         for record in reader:
@@ -210,6 +209,14 @@ def _records(
     except csv.Error:
         cause = "a quoted cell does not end properly; double any quotation mark inside it"
         raise _error(file, line, cause) from None
+
+
+def _lines(text: str) -> Iterator[str]:
+    """Spaces after a row's closing quotation mark would be an error, so they go."""
+    quotes = 0
+    for line in io.StringIO(text):
+        quotes += line.count('"')
+        yield line if quotes % 2 else line.rstrip(" \n") + "\n"
 
 
 def _plain(heading: str) -> str:

@@ -9,7 +9,9 @@ from typing import NamedTuple
 from modeltap_collector.prompts.templates import PASSAGE, VALUE, mark_for
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_SENTENCE = re.compile(r"[^\n]+?(?:[.!?](?= )|[。！？]|$)|\n", re.MULTILINE)
+_SENTENCE = re.compile(
+    r"[^\n]+?(?:(?<!\b[A-Z])(?<!\b[DMS][rst])(?<!Mrs)[.!?](?= )|[。！？]|$)|\n", re.MULTILINE
+)
 _TOKEN = re.compile(rf"(?:(?![{_UNSPACED}])\w)+| +|.", re.DOTALL)
 _MARKUP = re.compile(r"</?\w+(?: \w+=)?")
 _WORD = re.compile(r"[^\W\d_]\w*")
@@ -61,16 +63,20 @@ def align(old: str, new: str) -> list[Stretch]:
 def looks_filled(stretch: Stretch, before: str) -> bool:
     """Whether the difference lies in names and ids, with no ordinary word."""
     sides = [_WORD.findall(_MARKUP.sub("", side)) for side in stretch]
-    is_marked = VALUE in stretch.old + stretch.new
+    is_marked = any(mark in side for mark in (VALUE, PASSAGE) for side in stretch)
     if not is_marked and not all(sides):
         return False
     if not is_marked and _LINE_START.search(before[-12:]):
         return False  # any word has a capital there
     return all(
-        (word[0].isupper() and not word.isupper()) or not word.isalpha()
+        _is_name(word) or (0 < n < len(side) - 1 and len(word) <= 3)  # as in "Grace van Dam"
         for side in sides
-        for word in side
+        for n, word in enumerate(side)
     )
+
+
+def _is_name(word: str) -> bool:
+    return (word[0].isupper() and not word[1:].isupper()) or not word.isalpha()
 
 
 def _blocks(old: list[str], new: list[str]) -> Iterator[tuple[list[str], list[str]]]:

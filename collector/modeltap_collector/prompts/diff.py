@@ -4,7 +4,7 @@ import difflib
 
 from msgspec import Struct
 
-from modeltap_collector.prompts.alignment import Stretch, align, sentences
+from modeltap_collector.prompts.alignment import Stretch, align, looks_filled, sentences
 from modeltap_collector.prompts.templates import mark_for, shown
 from modeltap_collector.prompts.versions import ROW_COLUMNS, VersionRow
 from modeltap_collector.store import Store
@@ -78,7 +78,7 @@ def _without_fillings(stretches: list[Stretch]) -> list[Stretch]:
     """Where one version has a mark, the other may still hold its first filling."""
     kept: list[Stretch] = []
     for stretch in stretches:
-        if stretch.differs and stretch.fits and _is_only_filling(stretch):
+        if stretch.differs and _is_only_filling(stretch):
             stretch = Stretch(mark_for(*stretch), mark_for(*stretch))
         stretch = Stretch(shown(stretch.old), shown(stretch.new))
         if kept and not (stretch.differs or kept[-1].differs):
@@ -88,6 +88,7 @@ def _without_fillings(stretches: list[Stretch]) -> list[Stretch]:
 
 
 def _is_only_filling(stretch: Stretch) -> bool:
-    """Words beside the same mark on the other side are an edit."""
-    mark, other = sorted(stretch, key=lambda side: len(side.strip()))
-    return not mark.strip() or mark.strip() not in other
+    """Where both sides have a mark, ordinary words beside it are an edit."""
+    if all(shown(side) != side for side in stretch):
+        return looks_filled(stretch, "")
+    return stretch.fits

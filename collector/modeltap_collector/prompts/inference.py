@@ -87,7 +87,8 @@ def _compare(version: Version, prompt: str) -> _Kin | None:
             is_young = not version.settled and (
                 PASSAGE in stretch.old or looks_filled(stretch, prompt[max(start - 12, 0) : start])
             )
-            is_wider = VALUE in stretch.old and looks_filled(stretch, "")
+            is_marked = VALUE in stretch.old or PASSAGE in stretch.old
+            is_wider = is_marked and looks_filled(stretch, "")
             is_spacing = stretch.old.split() == stretch.new.split()
             is_filling = stretch.old.strip() in (VALUE, PASSAGE) and stretch.fits
             changes.append(

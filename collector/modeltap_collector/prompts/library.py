@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from modeltap_collector.prompts.inference import generalised, infer
-from modeltap_collector.prompts.templates import without_shapes
+from modeltap_collector.prompts.templates import Template, without_shapes
 from modeltap_collector.prompts.versions import Source, Use, Version, VersionRow
 
 MAX_VERSIONS = 200
@@ -104,7 +104,12 @@ class Library:
         template, same, parent = infer(prompt, self._templates, use.at)
         if not same:
             return self._add(_id_for(template), "text", use, template, parent)
-        kept, *others = sorted(same, key=lambda version: version.row.first_seen)
+        wider = Template(template)
+        young = (version for version in self._templates if not version.settled)
+        fitting = [
+            version for version in young if wider.fillings(version.template.text) is not None
+        ]
+        kept, *others = sorted({*same, *fitting}, key=lambda v: (v.row.first_seen, v.row.id))
         for other in others:
             other.row.merged_into, other.row.template = kept.row.id, ""
             self._save(self._versions.pop(other.row.id))
@@ -114,10 +119,13 @@ class Library:
         return kept
 
     def _split(self, version: Version, template: str) -> Version:
+        if version.is_draft:
+            self._retemplate(version, template)
+            return version
         run = version.run
         version.retemplate(version.template.text)
         edited = self._add(_id_for(template), "text", run[0], template, version)
-        edited.row.voices = [use.voice for use in run]
+        edited.row.voices, edited.is_draft = [use.voice for use in run], False
         prompts = [use.instructions for use in run]
         self.news.moves.append(Move(version.row.id, edited.row.id, run[0].at, prompts))
         self._known.update(dict.fromkeys([("", prompt) for prompt in prompts], edited))

@@ -37,10 +37,10 @@ _SHAPES = re.compile(
 )
 _NEIGHBOURING_VALUES = re.compile(rf"{VALUE}(?:[ ,:/-]{{0,3}}{VALUE})+")
 # Between passages there may be numbering, tags or a short label, and there may be any number.
-_JOINT = (
-    rf"(?:</?\w{{1,30}}(?: \w{{1,30}}=)?|\w{{1,12}}(?: \d{{1,3}})?:|[^\w{PASSAGE}]|\d){{0,60}}+"
-)
-_NEIGHBOURING_PASSAGES = re.compile(f"{PASSAGE}(?:{_JOINT}{PASSAGE})+")
+_TAG = r"</?\w{1,30}(?: \w{1,30}=)?"
+_JOINT = rf"(?:{_TAG}|\w{{1,12}}(?: \d{{1,3}})?:|[^\w{PASSAGE}{VALUE}]|\d){{0,60}}+"
+_STRAY_WORD = rf"(?:\w{{1,12}}[^\w{PASSAGE}{VALUE}]{{0,3}})?"
+_NEIGHBOURING_PASSAGES = re.compile(f"{PASSAGE}(?:{_JOINT}{_STRAY_WORD}[{PASSAGE}{VALUE}])+")
 _REPEATED_LINES = re.compile(rf"^(?=[^\n]*[{VALUE}{PASSAGE}])([^\n]+)(?:\n+\1$)+", re.MULTILINE)
 
 

@@ -65,6 +65,8 @@ class Version:
     def retemplate(self, text: str) -> None:
         self.row.template, self.template = text, Template(text)
         self.pieces = pieces_of(text)
+        # A guess from a few prompts: its marks may cover words that never vary.
+        self.is_draft = not self.settled
         self._run: deque[_Filled] = deque(maxlen=_RUN)
 
     def narrowed(self, use: Use, fillings: list[str]) -> str | None:
@@ -81,7 +83,10 @@ class Version:
         text = self.template.fixed[0]
         for n, mark in enumerate(self.template.marks):
             text += self._with_edges(n, mark) + self.template.fixed[n + 1]
-        return None if text == self.template.text else text
+        if text != self.template.text:
+            return text
+        self.is_draft = False
+        return None
 
     def _with_edges(self, n: int, mark: str) -> str:
         first, last = self._run[0], self._run[-1]

@@ -17,6 +17,7 @@ _RISE = 20  # how many times commoner a new topic's word is taken to be
 _NEW_WORDS = 0.03  # the prior share of such words
 _WOBBLE = 1.3  # a rise that is no evidence at all
 _SPLIT_WOBBLE = 1.06  # old topics come and go a little too, which random splits would not show
+_WIDER = 1.07  # and that spreads the sum as well as raising it
 _FIRST_SPLITS, _SPLITS = 12, 200
 _WORTH_MORE_SPLITS = 1.0  # in standard deviations
 _COMMON = 50  # a random split gives no evidence to a word with this many recent messages expected
@@ -89,4 +90,4 @@ def _deviate(observed: float, by_chance: list[float]) -> float:
     """Chance sums are skewed, and their cube roots nearly normal (Wilson and Hilferty)."""
     # The offset keeps a few votes from looking sure where chance gives almost none.
     roots = np.cbrt(np.array(by_chance) + 2)
-    return float((np.cbrt(observed + 2) - roots.mean()) / max(roots.std(ddof=1), 0.08))
+    return float((np.cbrt(observed + 2) - roots.mean()) / max(_WIDER * roots.std(ddof=1), 0.08))

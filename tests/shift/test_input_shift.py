@@ -1,0 +1,173 @@
+import json
+import random
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from modeltap.client import CollectorError
+from modeltap_cli.commands.shift import shift
+from modeltap_collector.shift.mix import compare_mix
+from modeltap_collector.shift.novelty import novelty
+from modeltap_collector.shift.signals import find_shifts
+from modeltap_collector.shift.terms import Bags, packed, words_of
+from tests.support.collector import exchange
+from tests.support.replies import question
+from tests.support.shared import shared_file
+
+END = datetime.now(UTC)
+DAY = timedelta(days=1)
+BOTH = {"category_mix", "new_topic"}
+SUBJECTS = {
+    "billing": "invoice refund charge card receipt payment price tax discount coupon",
+    "delivery": "parcel courier late tracking address damaged box doorstep van depot",
+    "account": "password login email locked username profile reset delete code phone",
+    "crypto": "bitcoin wallet mining token ledger coin chain staking exchange seed",
+    "账单": "发票 退款 收费 信用卡 收据 付款 价格 折扣 优惠券 税率",
+    "配送": "包裹 快递 迟到 地址 损坏 箱子 仓库 司机 物流 签收",
+    "签证": "签证 护照 大使馆 入境 海关 面签 移民 担保 延期 国籍",
+}
+USUAL = ["billing", "delivery", "account"]
+
+
+def ask(rng, subject):
+    words = rng.sample(SUBJECTS[subject].split(), 4)
+    if subject.isascii():
+        return f"{rng.choice(['Help with', 'What about', 'Explain'])} my {' '.join(words)}?"
+    return f"请问{'和'.join(words)}怎么办？"
+
+
+class App:
+    """Four usual days of 150 conversations, and then whatever a test adds."""
+
+    def __init__(self, collector, name, subjects=USUAL, categories=False, user=None):
+        self.collector, self.name, self.categories, self.user = collector, name, categories, user
+        self.rng = random.Random(name)
+        self.send(subjects, 600, hours=(96, 0))
+
+    def send(self, subjects, times, hours=(12, 0), user=None, text=None):
+        made = []
+        for _ in range(times):
+            subject = self.rng.choice(subjects)
+            headers = {"x-modeltap-user": user or self.user or str(self.rng.random())}
+            headers |= {"x-modeltap-category": subject} if self.categories else {}
+            at = END.timestamp() - 3600 * self.rng.uniform(*hours)
+            request = question(text or ask(self.rng, subject))
+            made.append(exchange(request, app=self.name, headers=headers, at=at))
+        self.collector.add(*made)
+        self.collector.derive()
+
+    def check(self, at=END, **options):
+        store = self.collector.store
+        shifts = find_shifts(store, self.name, "", at, false_alarm_rate=0.0005, **options)
+        return {finding.signal: finding for finding in shifts.findings}, shifts.judged
+
+
+@pytest.fixture(scope="module")
+def reference_file(tmp_path_factory):
+    rng, path = random.Random(0), tmp_path_factory.mktemp("reference") / "cases.jsonl"
+    cases = [{"input": ask(rng, rng.choice(USUAL[:2]))} for _ in range(200)]
+    path.write_text("\n".join(map(json.dumps, cases)))
+    return path
+
+
+@pytest.fixture(scope="module")
+def shared(make_collector, reference_file):
+    return make_collector(
+        f"apps.private.content = 'none'\napps.compared.reference = '{reference_file}'"
+    )
+
+
+def test_a_new_topic_is_found_but_not_one_user_or_message(shared):
+    app = App(shared, "topics", categories=True)
+    app.send(["crypto"], 100, user="enthusiast")
+    app.send(["billing"], 100, text="Win free prizes at our casino")
+    assert app.check() == ({}, BOTH)
+    assert app.check(END - 2.5 * DAY) == ({}, set())
+
+    app.send(["crypto"], 40, hours=(6, 0))
+    found, _ = app.check()
+    topic = found["new_topic"]
+    assert set(topic.causes[0].value.split(", ")) <= set(SUBJECTS["crypto"].split())
+    assert topic.before < 0.01 < 0.15 < topic.after
+    assert END - topic.since < DAY / 3
+    assert all(set(e.text[:-1].split()) & set(SUBJECTS["crypto"].split()) for e in topic.examples)
+    assert shared.get("/api/calls", **topic.filter)["total"] >= 10
+    assert found["category_mix"].causes[0].value == "crypto"
+
+
+def test_the_baseline_skips_alerts_and_learns_from_accepted_ones(shared):
+    app = App(shared, "lasting")
+    app.send(["crypto"], 120, hours=(60, 0))
+    began = END - 2.5 * DAY
+    assert "new_topic" in app.check(skip={"new_topic": [(began, END)]})[0]
+    assert app.check(learn_from=dict.fromkeys(BOTH, began)) == ({}, BOTH)
+
+
+def test_topics_stand_in_for_categories_under_one_shared_user_id(shared):
+    app = App(shared, "mix", user="service-account")
+    assert app.check() == ({}, BOTH)
+    app.send(["delivery"], 500, hours=(20, 0))
+    [cause, *_] = app.check()[0]["category_mix"].causes
+    assert cause.dimension == "topic"
+    assert set(cause.value.split(", ")) <= set(SUBJECTS["delivery"].split())
+    assert shared.get("/api/calls", **cause.filter)["total"] > 20
+
+
+def test_a_language_without_spaces(shared):
+    app = App(shared, "chinese", ["账单", "配送"])
+    app.send(["签证"], 25)
+    name = app.check()[0]["new_topic"].causes[0].value
+    assert any(word in name for word in SUBJECTS["签证"].split())
+
+
+def test_without_content_only_categories_are_watched(shared):
+    app = App(shared, "private", categories=True)
+    app.send(["billing"], 200)
+    found, judged = app.check()
+    assert judged == {"category_mix"}
+    assert found["category_mix"].summary.startswith("Category 'billing' 3")
+    assert not shared.store.value(
+        "SELECT count() FROM openers WHERE app = 'private' AND terms != ''"
+    )
+
+
+def test_a_reference_set(shared, reference_file):
+    rng = App(shared, "compared").rng
+    arguments = ["--url", shared.console_url, "--app", "compared", "--reference", reference_file]
+    printed = CliRunner().invoke(shift, list(map(str, arguments))).output
+    comparison = shared.get("/api/apps/compared/shift")["reference"]
+    assert comparison["summary"] in printed
+    assert comparison["unlike"] == pytest.approx(1 / 3, abs=0.1)
+    words = set(SUBJECTS["account"].split())
+    assert all(set(each["text"].split()) & words for each in comparison["examples"])
+    assert len(comparison["examples"]) == 10
+
+    inputs = [ask(rng, rng.choice(USUAL)) for _ in range(300)]
+    alike = shared.post("/api/apps/compared/shift", {"inputs": inputs})["reference"]
+    assert (alike["low"], alike["examples"]) == (0, [])
+    assert shared.post("/api/apps/none/shift", {"inputs": inputs})["reference"]["unlike"] is None
+    with pytest.raises(CollectorError, match="at least 20 different inputs"):
+        shared.post("/api/apps/compared/shift", {"inputs": ["Hello"] * 50})
+
+
+def test_a_mix_that_only_wobbles_raises_nothing():
+    rng, alarms = np.random.default_rng(0), 0
+    for _ in range(1000):
+        shares = rng.dirichlet(np.ones(8)) * rng.lognormal(0, 0.15, (8, 8))
+        days = rng.multinomial(700, shares / shares.sum(1, keepdims=True)).astype(float)
+        alarms += bool(compare_mix(days[1:], days[0], 0.005).moved)
+    assert alarms <= 10
+
+
+def test_a_new_domain_of_real_questions_stands_out():
+    rows = list(map(json.loads, shared_file("drift/intents.jsonl").read_text().splitlines()))
+    random.Random(0).shuffle(rows)
+    old, new = (
+        [packed(words_of(row["text"])) for row in rows if (row["domain"] == "travel") == is_new]
+        for is_new in (False, True)
+    )
+    recent = np.arange(4500) >= 3500
+    assert novelty(Bags.of(old[:4500]), recent).z < 2
+    assert novelty(Bags.of(old[:4400] + new[:100]), recent).z > 4
