@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 ScoreSource = Literal["check", "heuristic", "judge", "feedback"]
+Calibration = Literal["calibrated", "weak", "uncalibrated"]
 
 
 class Score(Struct, kw_only=True):

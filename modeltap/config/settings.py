@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from modeltap.config.apps import AppConfig
 from modeltap.config.export import ExportConfig
+from modeltap.config.judge import JudgeConfig
 from modeltap.config.prices import Price
 from modeltap.config.section import Section
 from modeltap.config.servers import (
@@ -28,6 +29,7 @@ class Config(Section):
     store: StoreConfig = StoreConfig()
     export: ExportConfig | None = None
     prices: dict[str, Price] = {}
+    judge: JudgeConfig | None = None
     defaults: AppConfig = AppConfig()
     apps: dict[str, AppConfig] = {}
 

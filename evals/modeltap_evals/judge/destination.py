@@ -1,0 +1,93 @@
+"""Where the judge sends what it judges, and with which key."""
+
+import os
+import re
+import ssl
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from modeltap.config import Config
+from modeltap.config.judge import JudgeConfig
+from modeltap.config.servers import UpstreamConfig
+from modeltap.errors import ModeltapError
+from modeltap.providers import provider_of
+
+_USUAL_KEYS = {
+    "anthropic": "ANTHROPIC_API_KEY",
+    "openai": "OPENAI_API_KEY",
+    "gemini": "GEMINI_API_KEY",
+}
+# Where a provider serves OpenAI's chat completions, if not under /v1.
+_CHAT_PATHS = {
+    "gcp.gemini": "/v1beta/openai",
+    "azure.ai.openai": "/openai/v1",
+    "azure.ai.inference": "/openai/v1",
+    "groq": "/openai/v1",
+    "openrouter": "/api/v1",
+    "fireworks": "/inference/v1",
+}
+
+
+def judge_settings(config: Config) -> JudgeConfig:
+    if config.judge is None:
+        raise ModeltapError("No judge is set up: give modeltap.toml a [judge] upstream and model.")
+    return config.judge
+
+
+@dataclass(frozen=True)
+class Destination:
+    upstream: UpstreamConfig
+    provider: str
+    api: str
+    key_variable: str | None
+
+    @classmethod
+    def of(cls, config: Config) -> "Destination":
+        settings = judge_settings(config)
+        upstream = config.upstreams.get(settings.upstream)
+        if upstream is None:
+            raise ModeltapError(
+                f"judge.upstream is {settings.upstream}, but the upstreams are "
+                f"{', '.join(config.upstreams)}; add yours under [upstreams.NAME]."
+            )
+        provider = provider_of(urlsplit(upstream.url).netloc, "")
+        is_anthropic = "anthropic" in (settings.upstream, provider)
+        api = settings.api or ("anthropic" if is_anthropic else "openai")
+        return cls(
+            upstream, provider, api, settings.api_key_env or _USUAL_KEYS.get(settings.upstream)
+        )
+
+    @property
+    def base_url(self) -> str:
+        """As the SDK takes it. An upstream's URL may or may not hold the API's version."""
+        url, path = self.upstream.url, urlsplit(self.upstream.url).path
+        if self.api == "anthropic":
+            return url.removesuffix("/v1")
+        if re.search(r"/v\d\w*(/|$)", path):
+            return (
+                f"{url}/openai" if self.provider == "gcp.gemini" and "openai" not in path else url
+            )
+        return url + ("/v1" if path else _CHAT_PATHS.get(self.provider, "/v1"))
+
+    def key(self) -> str | None:
+        if self.key_variable is None:
+            return None
+        key = os.environ.get(self.key_variable, "").strip()
+        if not key:
+            raise ModeltapError(
+                f"The judge needs its API key in {self.key_variable}, which is not set."
+            )
+        if not (key.isascii() and key.isprintable()):
+            raise ModeltapError(f"{self.key_variable} holds characters that no API key has.")
+        return key
+
+    def trust(self) -> ssl.SSLContext | None:
+        """None where the SDK's own authorities are enough."""
+        if self.upstream.ca_file is None:
+            return None
+        context = ssl.create_default_context()
+        try:
+            context.load_verify_locations(self.upstream.ca_file)
+        except OSError as error:
+            raise ModeltapError(f"Cannot use {self.upstream.ca_file}: {error}.") from error
+        return context
