@@ -171,9 +171,9 @@ def _explanation(detail: dict[str, Any]) -> Iterator[str]:
             "FIRST SEEN",
         )
         yield from table(columns, map(_cause_row, alert["causes"]))
-    if change := detail["prompt_change"]:
+    if change := detail["prompt_diff"]:
         yield ""
-        for line in inert(change["diff"]).splitlines():
+        for line in inert(change["unified"]).splitlines():
             yield paint(line, _DIFF_TONES.get(line[:1]))
     if detail["conversations"]:
         yield ""

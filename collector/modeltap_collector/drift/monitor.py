@@ -13,14 +13,17 @@ from modeltap_collector.api import ApiError
 from modeltap_collector.calls.filters import Where
 from modeltap_collector.drift import charts, history, lifecycle, rollup
 from modeltap_collector.drift.baseline import SPAN
-from modeltap_collector.drift.clock import hour_of, time_of
+from modeltap_collector.drift.clock import HOUR, hour_of, time_of
 from modeltap_collector.drift.ledger import Case, Ledger
+from modeltap_collector.drift.observations import Scope
 from modeltap_collector.drift.review import Review
 from modeltap_collector.drift.series import DAY
+from modeltap_collector.drift.shifts import Look
 from modeltap_collector.drift.views import Alert, Backtest
 from modeltap_collector.store import Store
 
 LONGEST_REPLAY = 60 * DAY
+_LOOKS_KEPT = LONGEST_REPLAY * HOUR
 _APPS_AT_ONCE = 100
 _MOST_FUTURE_HOURS = 48
 
@@ -28,6 +31,7 @@ _MOST_FUTURE_HOURS = 48
 class Progress(Struct):
     mark: rollup.Mark = rollup.Mark()
     future_hours: list[int] = []  # have calls, from a clock that runs ahead; judged when they come
+    looks: list[Look] = []
     checked_at: datetime | None = None
 
 
@@ -42,21 +46,23 @@ class Monitor:
         stored = self._store.value("SELECT progress FROM drift_progress WHERE name = 'check'")
         return msgspec.json.decode(stored, type=Progress) if stored else Progress()
 
-    def check(self, *, even_if_unchanged: bool = False) -> None:
+    def check(self, *, eagerly: bool = False) -> None:
         """Judge every hour that has changed. A check that dies on the way is safe to redo."""
         with self._lock:
             progress, now = self.progress(), datetime.now(UTC)
             mark, changed = rollup.refresh(self._store, progress.mark)
             hours = {*changed, *progress.future_hours}
-            if even_if_unchanged:
+            if eagerly:
                 hours.add(hour_of(now) - DAY)
+            looks = {look.scope: look for look in progress.looks if now - look.at < _LOOKS_KEPT}
             if past := [hour for hour in hours if hour <= hour_of(now)]:
                 newest = history.newest_hours(self._store, min(past), hour_of(now) + 1)
                 for apps, start, end in _groups(newest, min(past)):
-                    self._review([app for app in apps if self._is_watched(app)], start, end)
+                    if watched := [app for app in apps if self._config.app(app).drift.enabled]:
+                        self._review(watched, start, end, looks, eagerly)
             self._end_abandoned()
             future = sorted(hour for hour in hours if hour > hour_of(now))[:_MOST_FUTURE_HOURS]
-            text = msgspec.json.encode(Progress(mark, future, now)).decode()
+            text = msgspec.json.encode(Progress(mark, future, list(looks.values()), now)).decode()
             self._store.insert("drift_progress", [{"name": "check", "progress": text}])
 
     def decide(self, alert_id: str, decision: lifecycle.Decision) -> Alert:
@@ -92,14 +98,15 @@ class Monitor:
             period = history.period_ending(self._store, start - SPAN, end)
             review = Review(self._store, lambda app: settings, apps, period, [])
             review.run(start)
+            review.look_at_inputs(start, {}, eagerly=True)
             alerts = sorted((case.alert for case in review.cases), key=lambda alert: alert.since)
             since, until = time_of(start), period.newest
         incidents = len({alert.incident for alert in alerts})
         return Backtest(since=since, until=until, incidents=incidents, alerts=alerts)
 
-    def _review(self, apps: Sequence[str], start: int, end: int) -> None:
-        if not apps:
-            return
+    def _review(
+        self, apps: Sequence[str], start: int, end: int, looks: dict[Scope, Look], eagerly: bool
+    ) -> None:
         period = history.period_ending(self._store, start - SPAN, end)
         where = Where()
         where.add(f"app IN {where.bind(apps, 'Array(String)')}")
@@ -108,6 +115,7 @@ class Monitor:
         stored = set(map(msgspec.msgpack.encode, cases))
         review = Review(self._store, lambda app: self._config.app(app).drift, apps, period, cases)
         review.run(start)
+        review.look_at_inputs(start, looks, eagerly=eagerly)
         self.ledger.save([c for c in review.cases if msgspec.msgpack.encode(c) not in stored])
         charts.save(self._store, review.drawings, start)
 
@@ -121,9 +129,6 @@ class Monitor:
         for case in ended:
             lifecycle.end(case, case.alert.until)
         self.ledger.save(ended)
-
-    def _is_watched(self, app: str) -> bool:
-        return self._config.app(app).drift.enabled
 
 
 def _groups(newest: dict[str, int], changed: int) -> Iterator[tuple[list[str], int, int]]:

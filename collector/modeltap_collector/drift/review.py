@@ -1,7 +1,7 @@
 """Runs the detectors over the tracks of some apps, and carries the episodes into their alerts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
@@ -9,19 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from modeltap.config.drift import DetectionConfig
-from modeltap_collector.drift import breakdown, detector, explain, history, lifecycle, sigma
+from modeltap_collector.drift import breakdown, detector, explain, history, lifecycle, shifts, sigma
 from modeltap_collector.drift.charts import Drawing
-from modeltap_collector.drift.clock import time_of
+from modeltap_collector.drift.clock import HOUR, time_of
 from modeltap_collector.drift.episodes import Episode
 from modeltap_collector.drift.evidence import threshold
 from modeltap_collector.drift.history import Period, Track
 from modeltap_collector.drift.ledger import Case, Stretch
 from modeltap_collector.drift.observations import Scope
-from modeltap_collector.drift.series import Buckets, stacked
+from modeltap_collector.drift.series import WEEK, Buckets, stacked
+from modeltap_collector.drift.shifts import SHIFT_SIGNALS, Look
 from modeltap_collector.drift.signals import tail_tokens
 from modeltap_collector.store import Store
 
-SHIFT_SIGNALS = ("category_mix", "new_topic")
 _GROWTH_TO_EXPLAIN_AGAIN = 1.25
 _SUPERSEDED_AFTER_HOURS = 6
 
@@ -47,9 +47,10 @@ class Review:
         self._cases: defaultdict[Scope, list[Case]] = defaultdict(list)
         for case in cases:
             self._cases[case.scope].append(case)
+        self._loaded = history.load(store, apps, period, self._fixed_tails())
         self._tracks = [
             self._as_remembered(track)
-            for track in history.load(store, apps, period, self._fixed_tails())
+            for track in self._loaded
             if track.measure.signal not in settings(track.scope.app).ignore
         ]
         self._seen: dict[int, _Seen] = {}  # by the id of the stretch
@@ -61,7 +62,7 @@ class Review:
     def cases(self) -> list[Case]:
         return [case for cases in self._cases.values() for case in cases]
 
-    def allowance(self, app: str) -> float:
+    def _allowance(self, app: str) -> float:
         """The false alarms a month that each of the app's series may raise."""
         return self._settings(app).false_alarms_per_month / max(self._series_count[app], 1)
 
@@ -81,6 +82,28 @@ class Review:
                 if id(case) not in known:
                     lifecycle.join_incident(case.alert, (each.alert for each in cases[:position]))
 
+    def look_at_inputs(self, start: int, looks: dict[Scope, Look], *, eagerly: bool) -> None:
+        """Look for input shift wherever there are new calls, and note that in `looks`."""
+        due = [
+            (look, last)
+            for look in self._new_looks()
+            if shifts.is_due(look, last := looks.get(look.scope), eagerly=eagerly)
+        ]
+        for look, last in due:
+            app, since = look.scope.app, last.at if last and last.judged else time_of(start)
+            signals = [name for name in SHIFT_SIGNALS if name not in self._settings(app).ignore]
+            cases, allowance = self._cases[look.scope], self._allowance(app)
+            for at in shifts.moments(since, look.at, scopes=len(due)) if signals else ():
+                look.judged = shifts.look(self._store, look.scope, at, cases, signals, allowance)
+            looks[look.scope] = look
+
+    def _new_looks(self) -> Iterator[Look]:
+        for track in self._loaded:
+            if track.measure.signal == "retry":  # which is measured on every call
+                at = min(time_of(track.last_hour + 1), self._period.newest + HOUR.resolution)
+                last_week = track.items[: track.last_hour + 1 - track.series.first_hour][-WEEK:]
+                yield Look(track.scope, at, int(last_week.sum()))
+
     def _judge(self, tracks: Sequence[Track], start: int) -> list[_Seen]:
         """Follow the tracks' known episodes, and give back the new ones."""
         series = stacked([track.series for track in tracks])
@@ -96,7 +119,7 @@ class Review:
         if rule := self._rule(tracks[0].scope.app):
             watch = sigma.watch(series, rule, start, list(known), top_contributor)
         else:
-            thresholds = np.array([threshold(self.allowance(t.scope.app)) for t in tracks])
+            thresholds = np.array([threshold(self._allowance(t.scope.app)) for t in tracks])
             watch = detector.watch(series, thresholds, start, list(known), top_contributor)
         self.drawings += map(Drawing, tracks, watch.level, watch.margin)
         for episode, stretch in known.items():

@@ -67,7 +67,7 @@ class Drift:
 
     def check_now(self) -> None:
         self._deriver.catch_up()
-        self.monitor.check(even_if_unchanged=True)
+        self.monitor.check(eagerly=True)
         self._publish()
 
     def decide(self, alert_id: str, decision: Decision) -> Alert:
@@ -125,7 +125,7 @@ def install(collector: Collector) -> None:
 
     @collector.api.post("/api/drift/backtest")
     def backtest(wanted: BacktestRequest) -> Backtest:
-        """List the alerts that other settings would have raised on one app's hourly signals."""
+        """List the alerts that other settings would have raised on one app."""
         settings = _tried_settings(collector.config.app(wanted.app).drift, wanted.settings)
         until = min(wanted.until or datetime.now(UTC), datetime.now(UTC))
         since = wanted.since or until - timedelta(days=30)

@@ -12,16 +12,17 @@ from modeltap_collector.drift.ledger import Case
 from modeltap_collector.drift.monitor import Monitor
 from modeltap_collector.drift.observations import Scope
 from modeltap_collector.drift.series import DAY, WEEK
+from modeltap_collector.drift.shifts import SHIFT_SIGNALS
 from modeltap_collector.drift.signals import measure_of
 from modeltap_collector.drift.views import (
     Alert,
     AlertDetail,
     Chart,
     Overview,
-    PromptChange,
     ScopeStatus,
     SignalStatus,
 )
+from modeltap_collector.prompts.diff import PromptDiff, prompt_diff
 from modeltap_collector.store import Store
 
 _LONGEST_CHART = 6 * WEEK
@@ -50,12 +51,15 @@ class Status:
         alerts: dict[Scope, list[Alert]] = {}
         for alert in self._monitor.ledger.alerts(matching(**wanted).add("ended_at IS NULL")):
             alerts.setdefault(Scope(alert.app, alert.environment), []).append(alert)
-        statuses = []
+        progress, statuses = self._monitor.progress(), []
+        judged = {look.scope: look.judged for look in progress.looks}
         for scope in sorted(drawn.keys() | alerts.keys()):
             settings = self._config.app(scope.app).drift
             signals = [
                 signal
-                for signal in _signals(drawn.get(scope, []), alerts.get(scope, []))
+                for signal in _signals(
+                    drawn.get(scope, []), alerts.get(scope, []), judged.get(scope, [])
+                )
                 if settings.watches(signal.signal)
             ]
             for signal in () if with_charts else signals:
@@ -63,7 +67,7 @@ class Status:
             if signals:
                 statuses.append(_scope_status(scope, signals))
         statuses.sort(key=lambda status: status.state != "alert")
-        return Overview(statuses, self._monitor.progress().checked_at)
+        return Overview(statuses, progress.checked_at)
 
     def detail(self, alert_id: str) -> AlertDetail:
         case = self._monitor.case(alert_id)
@@ -72,7 +76,7 @@ class Status:
         return AlertDetail(
             alert=alert,
             chart=self._chart(case),
-            prompt_change=self._prompt_change(alert),
+            prompt_diff=self._prompt_diff(alert),
             conversations=breakdown.with_previews(self._store, self._worst(case)),
             incident=[other for other in incident if other.id != alert.id],
         )
@@ -94,19 +98,26 @@ class Status:
         window, direction = explain.first_days(alert), 1 if alert.after > alert.before else -1
         return breakdown.worst_conversations(self._store, case.scope, measure, window, direction)
 
-    def _prompt_change(self, alert: Alert) -> PromptChange | None:
+    def _prompt_diff(self, alert: Alert) -> PromptDiff | None:
+        for cause in alert.causes:
+            if cause.dimension == "prompt_version":
+                return prompt_diff(self._store, alert.app, cause.replaces, cause.value)
         return None
 
 
-def _signals(drawn: Sequence[Chart], alerts: Sequence[Alert]) -> Iterator[SignalStatus]:
+def _signals(
+    drawn: Sequence[Chart], alerts: Sequence[Alert], judged: Sequence[str]
+) -> Iterator[SignalStatus]:
     """`alerts` have not ended, and the open ones come first."""
-    for signal in sorted({each.signal for each in drawn} | {each.signal for each in alerts}):
+    for signal in sorted(
+        {*(each.signal for each in drawn), *(each.signal for each in alerts), *SHIFT_SIGNALS}
+    ):
         own = sorted((chart for chart in drawn if chart.signal == signal), key=_prominence)
         status = SignalStatus(signal=signal, state="learning", charts=own)
         if alert := next((alert for alert in alerts if alert.signal == signal), None):
             status.state = "alert" if alert.state == "open" else "dismissed"
             status.alert_id = alert.id
-        elif own[0].baseline[_last_column(own[0])] is not None:
+        elif signal in judged or (own and own[0].baseline[_last_column(own[0])] is not None):
             status.state = "ok"
         yield status
 

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from modeltap_collector.drift.findings import Example, Finding, Unit
+from modeltap_collector.prompts.diff import PromptDiff
 
 State = Literal["open", "resolved", "accepted", "dismissed"]
 
@@ -62,16 +63,10 @@ class Overview(Struct):
     checked_at: datetime | None
 
 
-class PromptChange(Struct):
-    old: str
-    new: str
-    diff: str  # unified
-
-
 class AlertDetail(Struct, kw_only=True):
     alert: Alert
     chart: Chart | None
-    prompt_change: PromptChange | None
+    prompt_diff: PromptDiff | None
     conversations: list[Example]  # the worst call of each of the worst conversations
     incident: list[Alert]  # the others that moved with it
 
