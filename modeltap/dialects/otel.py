@@ -29,7 +29,7 @@ from modeltap.dialects.parts import (
     text_part,
     tool_call,
 )
-from modeltap.dialects.shapes import as_count, as_name, as_object, as_text, first_object, objects
+from modeltap.dialects.shapes import as_name, as_object, as_text, first_object, objects
 from modeltap.messages import Message, Other, Part, Reasoning, ToolResult
 
 # Instrumentations pass a provider's word on, or the conventions', in either letter case.
@@ -82,19 +82,9 @@ class Otel(OpenAiDialect):
         reply = Reply(message, outcome_of(word, _STOP_REASONS, message), reason)
         if any(type(part) is Other and part.kind == "refusal" for part in message.parts):
             reply.outcome = "refused"
-        reply.response_id = as_name(body.get("id"))
         reply.served_model = as_name(body.get("model"))
         if tier := as_name(body.get("service_tier")):
             reply.price_context["service_tier"] = tier
-        reply.input_tokens = as_count(body.get("input_tokens"))
-        reply.output_tokens = as_count(body.get("output_tokens"))
-        reply.cache_read_tokens = as_count(body.get("cache_read_tokens"))
-        reply.cache_write_tokens = as_count(body.get("cache_write_tokens"))
-        reply.reasoning_tokens = as_count(body.get("reasoning_tokens"))
-        cached = (reply.cache_read_tokens or 0) + (reply.cache_write_tokens or 0)
-        # Older instrumentations pass on Anthropic's count, which leaves the cache out.
-        if reply.input_tokens is not None and cached > reply.input_tokens:
-            reply.input_tokens += cached
         return reply
 
     def stream_decoder(self, content_type: str) -> StreamDecoder | None:

@@ -9,6 +9,7 @@ from google.protobuf import json_format
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tests.support.console import http
+from tests.support.replies import question
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 _ID_FIELDS = ("traceId", "spanId", "parentSpanId")
@@ -115,3 +116,14 @@ def call_from(console, one, **options):
     send(console, one, **options)
     [call] = console.lookup(one["spanId"])["calls"]
     return call
+
+
+def after_a_tool(result, text="Hello"):
+    """A request to OpenAI Chat that brings the result of the tool `stock`."""
+    asked = [{"id": "c1", "type": "function", "function": {"name": "stock", "arguments": "{}"}}]
+    body = question(text)
+    body["messages"] += [
+        {"role": "assistant", "tool_calls": asked},
+        {"role": "tool", "tool_call_id": "c1", "content": result},
+    ]
+    return body

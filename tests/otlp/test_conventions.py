@@ -49,30 +49,21 @@ def test_a_call_at_its_own_time_with_its_labels(collector, app):
     assert {name: call[name] for name in expected} == expected
 
 
-@pytest.mark.parametrize(
-    ("reason", "outcome"),
-    [
-        ("stop", "complete"),
-        ("end_turn", "complete"),
-        ("STOP", "complete"),
-        ("length", "truncated"),
-        ("MAX_TOKENS", "truncated"),
-        ("max_output_tokens", "truncated"),
-        ("tool_call", "tool_call"),
-        ("tool-calls", "tool_call"),
-        ("tool_use", "tool_call"),
-        ("content_filter", "refused"),
-        ("SAFETY", "refused"),
-        ("guardrail_intervened", "refused"),
-        ("pause_turn", "paused"),
-        ("error", "error"),
-        ("something_new", "unknown"),
-    ],
-)
-def test_stop_reasons(collector, reason, outcome):
-    call = call_from(collector, chat({"gen_ai.response.finish_reasons": [reason]}))
-    assert (call["finish_reason"], call["outcome"]) == (reason, outcome)
-    assert call["refusal"] == ("provider" if outcome == "refused" else None)
+def test_stop_reasons(collector, app):
+    reasons = {
+        "complete": ("stop", "end_turn", "STOP"),
+        "truncated": ("length", "MAX_TOKENS", "max_output_tokens"),
+        "tool_call": ("tool_call", "tool-calls", "tool_use"),
+        "refused": ("content_filter", "SAFETY", "guardrail_intervened"),
+        "paused": ("pause_turn",),
+        "error": ("error",),
+        "unknown": ("something_new",),
+    }
+    expected = {reason: outcome for outcome, words in reasons.items() for reason in words}
+    send(collector, *(chat({"gen_ai.response.finish_reasons": [r]}) for r in expected), app=app)
+    calls = collector.get("/api/calls", app=app)["calls"]
+    assert {call["finish_reason"]: call["outcome"] for call in calls} == expected
+    assert all((call["refusal"] == "provider") == (call["outcome"] == "refused") for call in calls)
 
 
 def test_a_reply_that_declines_is_a_refusal(collector):

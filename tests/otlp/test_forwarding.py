@@ -10,13 +10,11 @@ from prometheus_client import CollectorRegistry
 from modeltap.config.export import ExportConfig
 from modeltap_collector.otlp.forwarder import EndpointDown, Forwarder
 from modeltap_collector.otlp.protobuf_body import protobuf_span, read_protobuf
-from tests.otlp.spans import chat, dialogue, send, span, traceparent
+from tests.otlp.spans import after_a_tool, chat, dialogue, send, span, traceparent
 from tests.support.collector import exchange
 from tests.support.replies import chat_reply, question
 from tests.support.upstream import Answer
 from tests.support.waiting import eventually
-
-TOOL_CALL = {"id": "c1", "type": "function", "function": {"name": "stock", "arguments": "{}"}}
 
 
 def spans_in(received):
@@ -60,11 +58,7 @@ def make_traffic(collector, app):
     """An application's span, a proxied call that brings a tool's result, and feedback on it."""
     link = {"traceId": "a" * 32, "spanId": "b" * 16}
     root = span({"query": "zebra", "rows": 3}, name="GET /", events=[("zebra", {})], links=[link])
-    asked = question("A zebra?")
-    asked["messages"] += [
-        {"role": "assistant", "tool_calls": [TOOL_CALL]},
-        {"role": "tool", "tool_call_id": "c1", "content": "2 zebras"},
-    ]
+    asked = after_a_tool("2 zebras", "A zebra?")
     headers = {"traceparent": traceparent(root)}
     [call] = collector.add(exchange(asked, chat_reply("One zebra."), app=app, headers=headers))
     send(collector, root, app=app)

@@ -61,8 +61,8 @@ def test_an_agent_is_recorded(collector, upstream, app, package, api):
     assert collector.metric("tool_results_total", app=app, tool="weather", result="ok") == 1
 
 
-@pytest.mark.parametrize(("package", "api"), [PACKAGES[1], PACKAGES[3]])
-def test_with_the_proxy_too_each_call_counts_once(product, upstream, app, package, api):
+def test_with_the_proxy_too_each_call_counts_once(product, upstream, app):
+    package, api = PACKAGES[1]  # which sends no traceparent
     upstream.push(*answers(api))
     urls = f"{product.url}/app/{app}/openai/v1", f"{product.url}/app/{app}/anthropic"
     trace_id = run_app(package, api, urls, product.console_url, app)

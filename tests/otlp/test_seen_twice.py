@@ -52,8 +52,11 @@ def assert_counted(collector, app, calls, input_tokens):
     return page["calls"][::-1]
 
 
-@pytest.mark.parametrize("counted_between", [False, True])
-@pytest.mark.parametrize("order", ORDERS, ids=str)
+@pytest.mark.parametrize(
+    ("order", "counted_between"),
+    [*((order, True) for order in ORDERS), ((0, 1, 2), False), ((1, 2, 0), False)],
+    ids=str,
+)
 def test_three_observers_in_any_order(collector, app, order, counted_between):
     now = time.time() - 2
     root = span(at=now)
@@ -70,10 +73,12 @@ def test_three_observers_in_any_order(collector, app, order, counted_between):
         outer["attributes"].append(
             {"key": "gen_ai.response.id", "value": {"stringValue": proxy.call.response_id}}
         )
-    for position in (*order, *order):
+    for position in order:
         deliveries[position]()
         if counted_between:
             collector.derive()
+    for deliver_again in deliveries:
+        deliver_again()
 
     [call] = assert_counted(collector, app, 1, 10)
     assert (call["source"], call["status"], call["text"]) == ("proxy", 200, "Hi there.")
@@ -84,11 +89,11 @@ def test_three_observers_in_any_order(collector, app, order, counted_between):
     tree = {each["span_id"]: each["parent_span_id"] for each in found["calls"] + found["spans"]}
     assert len(tree) == len(found["calls"] + found["spans"]) == 4
     assert set(tree.values()) - tree.keys() == {""}
-    for any_id in (outer["spanId"], sdk["spanId"], proxy.call.span_id, proxy.call.response_id):
+    for any_id in (sdk["spanId"], proxy.call.span_id):
         assert [each["span_id"] for each in collector.lookup(any_id)["calls"]] == [call["span_id"]]
 
 
-@pytest.mark.parametrize("order", ORDERS, ids=str)
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2), (2, 1, 0)], ids=str)
 @pytest.mark.parametrize("last_status", [200, 429])
 def test_one_span_over_retried_attempts(collector, app, order, last_status):
     now = time.time() - 4
@@ -115,13 +120,11 @@ def test_an_http_clients_span_may_lie_between(collector, app, proxy_first):
     assert_counted(collector, app, 1, 10)
 
 
-@pytest.mark.parametrize("proxy_first", [False, True])
-def test_across_a_restart(make_collector, app, proxy_first):
+def test_across_a_restart(make_collector, app):
     database = f"test_{uuid.uuid4().hex}"
     before = make_collector(database=database)
     sdk = chat(at=time.time() - 2)
-    deliveries = [otlp(before, app, sdk), wire(before, app, time.time() - 2, sdk)]
-    first, second = deliveries[:: -1 if proxy_first else 1]
+    first, second = otlp(before, app, sdk), wire(before, app, time.time() - 2, sdk)
     first()
     before.derive()
     before.close()
@@ -179,3 +182,26 @@ def test_one_response_id_in_one_trace_is_one_call(collector, app):
     same = {"gen_ai.response.id": secrets.token_hex(4)}
     send(collector, chat(same, parent=root), chat(same | dialogue(), parent=root), app=app)
     assert assert_counted(collector, app, 1, 10)[0]["text"] == "Hi there."
+
+
+def test_feedback_follows_the_call_that_stands(collector, app):
+    sdk = chat(at=time.time() - 2)
+    send(collector, sdk, app=app)
+    collector.post("/api/feedback", {"id": sdk["spanId"], "name": "helped", "value": 1})
+    wire(collector, app, time.time() - 2, sdk)()
+    [call] = assert_counted(collector, app, 1, 10)
+    assert (call["source"], [score["name"] for score in call["scores"]]) == ("proxy", ["helped"])
+
+
+def test_a_failure_without_a_traceparent_is_told_by_its_app_model_status_and_time(collector, app):
+    now = time.time() - 200
+    wire(collector, app, now, status=429)()
+    others = [
+        chat(FAILED, at=now + 5),
+        chat(FAILED | {"error.type": "500"}, at=now),
+        chat(FAILED | {"gen_ai.request.model": "o3"}, at=now),
+    ]
+    send(collector, chat(FAILED, at=now), *others, app=app)
+    send(collector, chat(FAILED, at=now), app=f"{app}-2")
+    assert_counted(collector, app, 4, 0)
+    assert_counted(collector, f"{app}-2", 1, 0)

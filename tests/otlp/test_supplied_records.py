@@ -10,7 +10,17 @@ from modeltap.config import Config
 from modeltap.otel import call_attributes, record_attributes
 from modeltap.recording import Recorder
 from modeltap.recording.pieces import content_hash
-from tests.otlp.spans import JSON, PROTOBUF, call_from, encode, post, request, send, span
+from tests.otlp.spans import (
+    JSON,
+    PROTOBUF,
+    after_a_tool,
+    call_from,
+    encode,
+    post,
+    request,
+    send,
+    span,
+)
 from tests.support.collector import exchange
 from tests.support.replies import chat_reply, question
 
@@ -73,13 +83,7 @@ def test_the_collectors_own_settings_apply(collector):
     assert delivered(collector, record)["model_check"] == "match"
     assert delivered(collector, record_of(app="private"))["content"] == "not_kept"
 
-    asked = [{"id": "c1", "type": "function", "function": {"name": "stock", "arguments": "{}"}}]
-    history = question()
-    history["messages"] += [
-        {"role": "assistant", "tool_calls": asked},
-        {"role": "tool", "tool_call_id": "c1", "content": "SOLD OUT"},
-    ]
-    delivered(collector, record_of(history, app="ruled"))
+    delivered(collector, record_of(after_a_tool("SOLD OUT"), app="ruled"))
     collector.derive()
     assert collector.metric("tool_results_total", app="ruled", result="error") == 1
 

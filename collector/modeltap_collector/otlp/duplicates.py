@@ -19,6 +19,8 @@ from modeltap_collector.ingest import ContentRow
 from modeltap_collector.otlp.context import SpanRow
 from modeltap_collector.otlp.sameness import Sighting, SpanKey, second_sightings, sighting
 from modeltap_collector.otlp.span import KIND_CLIENT, STATUS_ERROR
+from modeltap_collector.otlp.vocabulary import USAGE
+from modeltap_collector.scores import ScoreRow, write_scores
 from modeltap_collector.store import Store
 
 # Observations of one call start within these many seconds before and after one another's span.
@@ -27,23 +29,22 @@ _LONGEST_CALL = 7200
 _PERIOD = 300
 _LAST_PERIOD = 2**32 - _PERIOD
 _LAST_VERSION = 2**64 - 1
-_USAGE = tuple(
-    f"{kind}_tokens" for kind in ("input", "output", "cache_read", "cache_write", "reasoning")
-)
 _FILLED_IN = ("status", "request_id", "response_id", "first_token_seconds")
 
 # A list as one text, since the client quotes a list's items slowly.
-_LISTED = "(SELECT arrayJoin(splitByChar('\\n', {%s:String})))"
+_LISTED = "splitByChar('\\n', {%s:String})"
 _IN_PERIODS = "toStartOfFiveMinutes(started_at) IN {periods:Array(DateTime)}"
 _NEARBY = f"""
 SELECT started_at, span_id FROM calls WHERE {_IN_PERIODS} AND source <= {{best:UInt8}} AND (
     trace_id IN {_LISTED % "traces"} OR response_id IN {_LISTED % "ids"}
+    OR outcome = 'error'
+        AND toInt64(toFloat64(started_at) + duration_seconds) IN {{ends:Array(Int64)}}
 )
 SETTINGS final = 0, use_skip_indexes = 0"""
 _CALLS = f"""
 SELECT trace_id, span_id, parent_span_id, source, started_at, duration_seconds, app, environment,
     upstream, provider, api, operation, method, request_headers, requested_model, served_model,
-    outcome, error_type, content_kept, {", ".join(_FILLED_IN + _USAGE)}
+    outcome, error_type, content_kept, {", ".join(_FILLED_IN + USAGE)}
 FROM calls WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}}"""
 # A call that a tool makes is one of its own, whatever encloses the tool.
 _PARENTS = f"""
@@ -101,6 +102,9 @@ class Duplicates:
             for c in record.contents
         ]
         self._store.insert("contents", contents)
+        for each, record in pairs:
+            if record.scores and each in losers:  # they are stored under their record's key
+                _take_place(each.call, losers[each].call)
         return [record for each, record in pairs if each not in losers]
 
     def _last_other(self) -> float:
@@ -117,7 +121,9 @@ class Duplicates:
     def _stored_near(
         self, new: Sequence[Sighting], periods: list[int], *, only_proxy: bool
     ) -> list[Sighting]:
+        failed = (each for each in new if each.call.outcome == "error" and 0 < each.end < 2**32)
         parameters = {
+            "ends": {int(each.end) + seconds for each in failed for seconds in (-1, 0, 1)},
             "periods": periods,
             "best": 2 if only_proxy else 3,
             "traces": "\n".join({each.call.trace_id for each in new}),
@@ -167,7 +173,16 @@ class Duplicates:
                 if call.span_id != losers[loser].call.span_id
             ]
             self._store.insert("spans", rows)
+            self._move_scores([(each.call, losers[each].call) for each in stored])
             self._store.insert("calls", [_tombstone(call) for call in retired])
+
+    def _move_scores(self, moves: Sequence[tuple[Call, Call]]) -> None:
+        heirs = {old.span_id: new for old, new in moves if _key(old) != _key(new)}
+        if heirs:
+            query = f"SELECT * FROM scores WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}}"
+            keys = [_key(old) for old, _ in moves if old.span_id in heirs]
+            rows = self._store.rows(query, {"keys": keys}, type=ScoreRow)
+            write_scores(self._store, [(heirs[row.span_id], row) for row in rows])
 
     def _claimed(self, keys: Collection[CallKey]) -> set[CallKey]:
         rows = self._store.rows(_CLAIMED, {"keys": keys}, type=_Key) if keys else []
@@ -195,7 +210,7 @@ def _fill_in(winner: Sighting, loser: Sighting) -> None:
     ours, theirs = winner.call, loser.call
     is_nearer = loser.start > winner.start and theirs.response_id == ours.response_id
     if theirs.input_tokens is not None and (ours.input_tokens is None or is_nearer):
-        for field in _USAGE:
+        for field in USAGE:
             setattr(ours, field, getattr(theirs, field))
     for field in _FILLED_IN:
         if getattr(ours, field) is None:

@@ -5,21 +5,25 @@ The span is written out as an exchange, so the proxy's own recorder checks, mask
 
 import functools
 import re
+from copy import copy
+from typing import NamedTuple
 
 import msgspec
 
 from modeltap.call import Call, Operation, Record
+from modeltap.config import Config
 from modeltap.dialects import Dialect, Json, Route, dialect_named
 from modeltap.dialects.decoding import decode_or_none
 from modeltap.dialects.otel import OTEL
-from modeltap.dialects.shapes import as_name, as_object, as_text
+from modeltap.dialects.shapes import as_count, as_name, as_object, as_text
 from modeltap.masking import mask_text
 from modeltap.recording import Exchange, Recorder, Target
-from modeltap.recording.headers import PREFIX, label
+from modeltap.recording.headers import PREFIX, add_labels, label
 from modeltap_collector.otlp.span import STATUS_ERROR, Span, Values
-from modeltap_collector.otlp.transcript import Transcript, transcript_of
+from modeltap_collector.otlp.transcript import transcript_of
 from modeltap_collector.otlp.vocabulary import (
     LABELS,
+    USAGE,
     exception_of,
     server_of,
     text_of,
@@ -30,9 +34,7 @@ _SETTINGS = (
     *("stream", "max_tokens", "temperature", "top_p", "top_k", "seed", "n", "reasoning_effort"),
     *("frequency_penalty", "presence_penalty", "previous_response_id"),
 )
-_COUNTS = tuple(
-    f"{kind}_tokens" for kind in ("input", "output", "cache_read", "cache_write", "reasoning")
-)
+_LABELS = LABELS - {"app"}
 # These keep the request and the reply whole, in the provider's own JSON, by the field named here.
 _NATIVE = {
     "openinference.instrumentation.anthropic": {"messages": "anthropic.messages"},
@@ -58,52 +60,97 @@ _CANCELLATIONS = ("CancelledError", "GeneratorExit", "KeyboardInterrupt", "Abort
 _encode = msgspec.json.Encoder().encode
 
 
-def observe(span: Span, facts: Values, operation: Operation, app: str, by: Recorder) -> Record:
-    failed = span.status == STATUS_ERROR or "error_type" in facts
-    transcript = None
-    bodies = _native_bodies(span, failed=failed) if operation == "chat" else None
-    if bodies is None:
-        transcript = transcript_of(span)
-        bodies = _bodies(span, facts, transcript, failed=failed)
-    dialect, request, reply = bodies
-    headers = {PREFIX + name: text_of(facts[name]) for name in LABELS if name in facts}
-    # Tells one instrumentation's sightings from another's.
-    headers["user-agent"] = span.origin.scope_name
+class _Sender(NamedTuple):
+    app: str
+    instrumentation: str
+    provider: str
+    url: str
+
+
+class Observer:
+    """Not for several threads at once."""
+
+    def __init__(self, config: Config) -> None:
+        self._recorder = Recorder(config)
+        self._alike = functools.lru_cache(maxsize=1024)(self._record_without_content)
+
+    def forget(self) -> None:
+        """Call this when earlier records may not have reached the store."""
+        self._recorder.forget()
+
+    def record(self, span: Span, facts: Values, operation: Operation, app: str) -> Record:
+        failed = span.status == STATUS_ERROR or "error_type" in facts
+        sender = _Sender(app, span.origin.scope_name, *server_of(facts))
+        if operation == "chat" and (native := _native_bodies(span, failed=failed)):
+            record = self._recorder.record(_exchange(sender, span.start / 1e9, *native))
+        else:
+            record = self._from_attributes(span, facts, sender, failed=failed)
+        call = record.call
+        call.trace_id, call.span_id = span.trace_id, span.span_id
+        call.parent_span_id, call.operation = span.parent_span_id, operation
+        call.started_at, call.duration_seconds = span.started_at, span.duration_seconds
+        if labels := {PREFIX + name: text_of(facts[name]) for name in _LABELS.intersection(facts)}:
+            add_labels(call, labels, ())
+        call.request_id = _identifier(facts.get("request_id"))
+        call.first_token_seconds = _first_output(span, facts)
+        call.stream = call.stream or call.first_token_seconds is not None
+        call.status = _http_status(facts.get("status"))
+        if failed or (call.status or 0) >= 400:
+            _note_failure(call, span, facts)
+        elif operation == "embeddings":
+            call.outcome = "complete"
+        return record
+
+    def _from_attributes(
+        self, span: Span, facts: Values, sender: _Sender, *, failed: bool
+    ) -> Record:
+        request, reply = _bodies(facts, failed=failed)
+        said = transcript_of(span)
+        if said.messages or said.replies:
+            request |= {"messages": said.messages, "system": said.system, "tools": said.tools}
+            reply["messages"] = said.replies
+            bodies = _encode(_given(request)), _encode(_given(reply))
+            record = self._recorder.record(_exchange(sender, span.start / 1e9, OTEL, *bodies))
+            record.call.gaps += said.gaps
+            if not said.replies:
+                # An instrumentation that left the reply out did not see an empty one.
+                record.call.reply_hash, record.scores = "", []
+        else:
+            record = Record(copy(self._alike(sender, _encode(request), _encode(reply))), [])
+        response_id = facts.get("id")
+        if response_id is None and (output := as_text(span.attributes.get("output.value"))):
+            response_id = as_object(decode_or_none(output)).get("id")
+        record.call.response_id = _identifier(response_id)
+        _take_usage(record.call, facts)
+        return record
+
+    def _record_without_content(self, sender: _Sender, request: bytes, reply: bytes) -> Call:
+        """Such calls differ only in their ids, times, labels and usage."""
+        record = self._recorder.record(_exchange(sender, 0, OTEL, request, reply))
+        record.drop_content()
+        return record.call
+
+
+def _exchange(
+    sender: _Sender, started_at: float, dialect: Dialect, request: bytes, reply: bytes
+) -> Exchange:
     exchange = Exchange(
-        span.trace_id,
-        span.span_id,
-        span.parent_span_id,
-        app,
-        _target(dialect, *server_of(facts)),
-        headers,
-        started_at=span.start / 1e9,
+        trace_id="",
+        span_id="",
+        parent_span_id="",
+        app=sender.app,
+        target=_target(dialect, sender.provider, sender.url),
+        # Tells one instrumentation's observations from another's.
+        request_headers={"user-agent": sender.instrumentation},
+        started_at=started_at,
         started=0,
-        ended=span.duration_seconds,
         source="otlp",
         status=200 if reply else None,
         ending="whole",
     )
     exchange.request.add(request)
     exchange.reply.add(reply)
-    record = by.record(exchange)
-    call = record.call
-    call.operation = operation
-    call.request_id = label(text_of(facts["request_id"])) if "request_id" in facts else None
-    call.first_token_seconds = _first_output(span, facts)
-    call.stream = call.stream or call.first_token_seconds is not None
-    call.status = _http_status(facts.get("status"))
-    if failed or (call.status or 0) >= 400:
-        _note_failure(call, span, facts)
-    elif operation == "embeddings":
-        call.outcome = "complete"
-    if transcript is not None:
-        call.gaps += transcript.gaps
-        if not (transcript.messages or transcript.replies):
-            # What is left says nothing that the call's own fields do not.
-            call.system_hash = call.tools_hash = call.options_hash = call.reply_hash = ""
-            call.content_kept = False
-            record.contents = [c for c in record.contents if c.kind != "reply"]
-    return record
+    return exchange
 
 
 def _native_bodies(span: Span, *, failed: bool) -> tuple[Dialect, bytes, bytes] | None:
@@ -118,9 +165,8 @@ def _native_bodies(span: Span, *, failed: bool) -> tuple[Dialect, bytes, bytes] 
     return (dialect_named(name), request.encode(), reply.encode()) if name else None
 
 
-def _bodies(
-    span: Span, facts: Values, transcript: Transcript, *, failed: bool
-) -> tuple[Dialect, bytes, bytes]:
+def _bodies(facts: Values, *, failed: bool) -> tuple[Json, Json]:
+    """The request and the reply, less their messages."""
     request: Json = {name: facts[name] for name in _SETTINGS if name in facts}
     if "settings" in facts:
         request |= as_object(decode_or_none(as_text(facts["settings"])))
@@ -130,26 +176,26 @@ def _bodies(
     if requested and not failed:
         served = served or facts.get("either_model")
     request["model"] = requested or facts.get("either_model")
-    request["messages"] = transcript.messages
-    if transcript.system:
-        request["system"] = transcript.system
-    if transcript.tools:
-        request["tools"] = transcript.tools
+    reason = _first_reason(facts.get("finish_reason"))
+    return request, {"model": served, "finish_reason": reason, "service_tier": facts.get("tier")}
 
-    reason = facts.get("finish_reason")
-    response_id = facts.get("id")
-    if response_id is None and "output.value" in span.attributes:
-        response_id = as_object(decode_or_none(as_text(span.attributes["output.value"]))).get("id")
-    reply = {
-        "id": response_id,
-        "model": served,
-        "finish_reason": _first_reason(reason),
-        "service_tier": facts.get("service_tier"),
-        "messages": transcript.replies or None,
-    }
-    reply = {name: value for name, value in reply.items() if value is not None}
-    reply |= {name: whole_number(facts[name]) for name in _COUNTS if name in facts}
-    return OTEL, _encode(request), _encode(reply) if reply else b""
+
+def _given(body: Json) -> Json:
+    return {name: value for name, value in body.items() if value is not None}
+
+
+def _identifier(value: object) -> str | None:
+    return (label(value) or None) if type(value) is str else None
+
+
+def _take_usage(call: Call, facts: Values) -> None:
+    for name in USAGE:
+        if name in facts:
+            setattr(call, name, as_count(whole_number(facts[name])))
+    cached = (call.cache_read_tokens or 0) + (call.cache_write_tokens or 0)
+    # Older instrumentations pass on Anthropic's count, which leaves the cache out.
+    if call.input_tokens is not None and cached > call.input_tokens:
+        call.input_tokens += cached
 
 
 def _first_reason(reasons: object) -> str | None:
@@ -167,8 +213,10 @@ def _target(dialect: Dialect, provider: str, url: str) -> Target:
 def _first_output(span: Span, facts: Values) -> float | None:
     seconds = facts.get("first_chunk")
     if not isinstance(seconds, int | float):
-        times = [event.time for event in span.events if event.name in _FIRST_OUTPUT_EVENTS]
-        seconds = (min(times) - span.start) / 1e9 if times else -1
+        times = [e.time for e in span.events if e.name in _FIRST_OUTPUT_EVENTS]
+        if not times:
+            return None
+        seconds = (min(times) - span.start) / 1e9
     return float(seconds) if 0 <= seconds <= span.duration_seconds else None
 
 

@@ -9,11 +9,10 @@ from typing import Any
 
 from modeltap.call import Record
 from modeltap.otel import names
-from modeltap.recording import Recorder
 from modeltap.recording.headers import label
 from modeltap_collector.collector import Collector
 from modeltap_collector.otlp.context import SpanRow, span_row
-from modeltap_collector.otlp.observed import observe
+from modeltap_collector.otlp.observed import Observer
 from modeltap_collector.otlp.span import STATUS_ERROR, BadSpan, Origin, Span, Values
 from modeltap_collector.otlp.supplied import take_record
 from modeltap_collector.otlp.vocabulary import LABELS, facts_of, role_of, text_of
@@ -46,7 +45,7 @@ class Receiver:
         self._store = collector.store
         self._ingest = collector.ingest
         self._wake_deriver = collector.deriver.wake
-        self._recorder = Recorder(collector.config)
+        self._observer = Observer(collector.config)
         self._forgot_at = time.monotonic()
         # A record leans on the content of earlier ones, so they are made and stored in order.
         self._lock = threading.Lock()
@@ -96,7 +95,7 @@ class Receiver:
             if role is None or role == "tool":
                 found.others.append((span, facts))
             else:
-                found.records.append(observe(span, facts, role, app, self._recorder))
+                found.records.append(self._observer.record(span, facts, role, app))
         if self._config.app(app).content == "none":
             # The spans around a call may name only their service, and quote the call all the same.
             found.private_traces.add(span.trace_id)
@@ -115,7 +114,7 @@ class Receiver:
             self._forget()
 
     def _forget(self) -> None:
-        self._recorder.forget()
+        self._observer.forget()
         self._forgot_at = time.monotonic()
 
 

@@ -87,7 +87,7 @@ def _pairs(
             if provider_id:
                 groups[provider_id].append(each)
         if call.outcome == "error":
-            groups[call.trace_id, call.requested_model].append(each)
+            groups[call.outcome, call.requested_model].append(each)
     for shared, group in groups.items():
         if len(group) > 1:
             for one, other in _neighbours(group):
@@ -130,7 +130,7 @@ def _neighbours(group: list[Sighting]) -> Iterable[tuple[Sighting, Sighting]]:
 
 
 def _is_one_call(one: Sighting, other: Sighting, provider_id: str) -> bool:
-    """Of two that share an id of the provider's, or else a trace, a model and a failure."""
+    """Of two that share an id of the provider's, or else a model and a failure."""
     is_distinctive = len(provider_id) >= _DISTINCTIVE_ID
     same_trace = one.call.trace_id == other.call.trace_id
     if one.observer == other.observer:
@@ -141,4 +141,14 @@ def _is_one_call(one: Sighting, other: Sighting, provider_id: str) -> bool:
     if provider_id and same_trace:
         return True
     # Most instrumentations send no traceparent, so the proxy's trace is not theirs.
-    return (same_trace or is_distinctive) and abs(one.end - other.end) <= SKEW_SECONDS
+    is_alike = is_distinctive if provider_id else same_trace or _fail_alike(one.call, other.call)
+    return is_alike and abs(one.end - other.end) <= SKEW_SECONDS
+
+
+def _fail_alike(one: Call, other: Call) -> bool:
+    """A failure has no response id. Were it kept twice, one app would seem to do nothing else."""
+    return (
+        not (one.parent_span_id and other.parent_span_id)
+        and (one.app == other.app or "default" in (one.app, other.app))
+        and one.status == other.status
+    )

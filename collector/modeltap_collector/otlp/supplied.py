@@ -11,7 +11,7 @@ from modeltap.call import Call, Content, Record
 from modeltap.config import AppConfig, Config
 from modeltap.dialects import DECODE_ERRORS, find_route
 from modeltap.dialects.routes import DIALECTS
-from modeltap.masking import mask_json
+from modeltap.masking import mask_json, mask_text
 from modeltap.model_check import check_model
 from modeltap.reading import read_content
 from modeltap.recording.headers import label
@@ -44,6 +44,8 @@ def take_record(encoded: Any, config: Config) -> Record:
     call.source, call.cost_usd, call.app = "middleware", None, label(call.app) or "default"
     app = config.app(call.app)
     record.contents = [sound for each in record.contents if (sound := _sound(each, call))]
+    for score in record.scores:
+        score.name, score.reason = label(score.name), score.reason and mask_text(score.reason)
     if app.models:
         _check_model(call, app)
     if app.tools and call.turn.tool_results and call.content_kept:

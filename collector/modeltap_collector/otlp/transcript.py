@@ -1,5 +1,6 @@
 """Finds a call's messages in a span, wherever its instrumentation put them."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
@@ -29,6 +30,9 @@ _INDEXED = {
     "llm.request.functions.": "tools",
 }
 _PREFIXES = tuple(_INDEXED)
+_ASKED = (names.INPUT_MESSAGES, "gen_ai.prompt")
+_ANSWERED = (names.OUTPUT_MESSAGES, "gen_ai.completion")
+_ANY_CONTENT = re.compile("|".join(map(re.escape, (*_ASKED, *_ANSWERED, *_PREFIXES))))
 _BARE_TEXTS = ("prompt.text", "completion.text", "embedding.text")
 
 
@@ -44,11 +48,12 @@ class Transcript(Struct, gc=False):
 
 def transcript_of(span: Span) -> Transcript:
     values = span.attributes
+    if not span.events and not _ANY_CONTENT.search(" ".join(values)):
+        return Transcript([], [], None, None)
     for event in span.events:
         if event.name in _CONTENT_EVENTS:
             values = event.attributes | values
-    asked = values.get(names.INPUT_MESSAGES) or values.get("gen_ai.prompt")
-    answered = values.get(names.OUTPUT_MESSAGES) or values.get("gen_ai.completion")
+    asked, answered = (values.get(now) or values.get(old) for now, old in (_ASKED, _ANSWERED))
     messages, is_whole_request = _messages(asked, "user")
     replies, is_whole_reply = _messages(answered, "assistant")
     system, tools = values.get(names.SYSTEM_INSTRUCTIONS), values.get(names.TOOL_DEFINITIONS)

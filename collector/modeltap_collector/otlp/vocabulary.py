@@ -53,7 +53,7 @@ _SPELLINGS = {
         "llm.response.stop_reason",
         "gen_ai.completion.0.finish_reason",
     ),
-    "service_tier": (
+    "tier": (
         "openai.response.service_tier",
         "gen_ai.openai.response.service_tier",
         "anthropic.response.service_tier",
@@ -103,7 +103,10 @@ _LABEL_SPELLINGS = {
     "prompt-version": (names.PROMPT_VERSION, "llm.prompt_template.version"),
     "allowed-ids": (names.ALLOWED_IDS,),
 }
-LABELS = tuple(_LABEL_SPELLINGS)
+LABELS = frozenset(_LABEL_SPELLINGS)
+USAGE = tuple(
+    f"{kind}_tokens" for kind in ("input", "output", "cache_read", "cache_write", "reasoning")
+)
 _FACT_OF = {
     name: (rank, fact)
     for fact, spellings in (_SPELLINGS | _LABEL_SPELLINGS).items()
@@ -182,8 +185,8 @@ def whole_number(value: Any) -> Any:
 
 def server_of(facts: Values) -> tuple[str, str]:
     """The provider, and its URL with no path."""
-    given = (facts.get(fact) for fact in ("provider", "host", "port", "base_url"))
-    return _server(*[text_of(value)[:300] for value in given])
+    given = ("provider", "host", "port", "base_url")
+    return _server(*[text_of(facts[fact])[:300] if fact in facts else "" for fact in given])
 
 
 @functools.lru_cache(maxsize=256)
