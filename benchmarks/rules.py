@@ -18,8 +18,8 @@ from pathlib import Path
 from modeltap.call import Call
 from modeltap.masking import mask_fields, mask_json
 from modeltap.model_check import check_model
+from modeltap.prices import Prices
 from modeltap.refusal import declines
-from modeltap_collector.prices import Prices
 
 PROSE = pydoc_data.topics.topics["types"]
 CODE = Path(argparse.__file__).read_text(encoding="utf-8")

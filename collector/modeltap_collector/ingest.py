@@ -12,10 +12,10 @@ from msgspec import Struct
 
 from modeltap.call import Call, Record
 from modeltap.config import Config
+from modeltap.prices import Prices
 from modeltap.reading import read_content
 from modeltap_collector import words
 from modeltap_collector.calls.contents import content_day, hashes_of, stored_hashes
-from modeltap_collector.prices import Prices
 from modeltap_collector.store import QueryFailed, Store
 
 log = logging.getLogger(__name__)

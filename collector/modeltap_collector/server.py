@@ -10,12 +10,22 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from modeltap_collector import check_scores, feedback, otlp, scores, spool_route, sql_route
+from modeltap_collector import (
+    check_scores,
+    feedback,
+    otlp,
+    pages,
+    scores,
+    spool_route,
+    sql_route,
+    usage,
+)
 from modeltap_collector.access import Access
 from modeltap_collector.api import ApiError, json_response
 from modeltap_collector.calls import routes as call_routes
 from modeltap_collector.collector import Collector
 from modeltap_collector.drift import routes as drift_routes
+from modeltap_collector.judging import routes as judge_routes
 from modeltap_collector.metrics import routes as metric_routes
 from modeltap_collector.prompts import routes as prompt_routes
 from modeltap_collector.shift import routes as shift_routes
@@ -37,6 +47,9 @@ FEATURES = (
     prompt_routes,
     shift_routes,
     drift_routes,
+    judge_routes,
+    usage,
+    pages,
 )
 _THREADS = 16
 _RETRY_SECONDS = 2
@@ -67,6 +80,7 @@ def build_app(collector: Collector, bound_host: str = "127.0.0.1") -> web.Applic
     for feature in FEATURES:
         feature.install(collector)
     app = web.Application(middlewares=[guard])
+    app.on_response_prepare.append(_forbid_sniffing)
     app.add_routes(collector.api.routes)
     return app
 
@@ -108,6 +122,11 @@ async def _keep_running(job: Callable[[], Coroutine[None, None, None]]) -> None:
         except Exception:
             log.exception("%s failed and will start again.", job.__qualname__)
         await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def _forbid_sniffing(request: web.Request, response: web.StreamResponse) -> None:
+    """JSON that holds recorded text must never be taken for a page."""
+    response.headers["X-Content-Type-Options"] = "nosniff"
 
 
 def _error(status: int, message: str) -> web.Response:

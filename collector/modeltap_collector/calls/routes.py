@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from modeltap_collector.api import ApiError, Arguments
+from modeltap_collector.api import Arguments
 from modeltap_collector.calls.catalog import Found, Page, Sort
 from modeltap_collector.calls.filters import CallFilter
 from modeltap_collector.calls.view import Detail
@@ -25,14 +25,7 @@ def install(collector: Collector) -> None:
     @collector.api.get(r"/api/lookup/{id:[\s\S]+}")
     def lookup(arguments: Lookup) -> Found:
         """Find the calls behind a trace, span, task, conversation, response or request id."""
-        found = collector.catalog.lookup(arguments.id, arguments.content)
-        if not (found.calls or found.spans):
-            raise ApiError(
-                404,
-                "No call has this id. A call appears about a second after it ends, "
-                "unless the proxy's spool is behind or dropped it.",
-            )
-        return found
+        return collector.catalog.require(arguments.id, arguments.content)
 
     @collector.api.get("/api/calls")
     def calls(wanted: CallList) -> Page:
