@@ -6,7 +6,7 @@
     python benchmarks/topics.py scale INTENTS.jsonl      # an app of 200,000 calls for each trial
 
 Each line of the file has `text`, `intent` and `domain`, as CLINC150 does. Settings were chosen with
-seed 0 and the first, third, fifth... domain in alphabetical order as the new one.
+seeds 0 and 1, and the first, third, fifth... domain in alphabetical order as the new one.
 """
 
 import argparse
@@ -58,7 +58,7 @@ class Corpus:
 def power(corpus, trials):
     limits = [-NormalDist().inv_cdf(rate) for rate in RATES]
     print("share  new domains  trials  found at a false-alarm setting of", *RATES)
-    for share, count in ((0, 4 * trials), (0.02, trials // 5), (0.05, trials), (0.1, trials // 5)):
+    for share, count in ((0, 4 * trials), (0.05, trials), (0.1, trials // 10)):
         scores = []
         for trial in range(count):
             both = np.concatenate(corpus.draw(trial % 10, share))
@@ -169,7 +169,7 @@ if __name__ == "__main__":
     parser.add_argument("run", choices=runs)
     parser.add_argument("intents", type=Path)
     parser.add_argument("--trials", type=int, default=50)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         SCRATCH = Path(folder)

@@ -10,8 +10,9 @@ from modeltap.client import CollectorError
 from modeltap_cli.commands.shift import shift
 from modeltap_collector.shift.mix import compare_mix
 from modeltap_collector.shift.novelty import novelty
+from modeltap_collector.shift.samples import Traffic
 from modeltap_collector.shift.signals import find_shifts
-from modeltap_collector.shift.terms import Bags, packed, words_of
+from modeltap_collector.shift.terms import Bags, packed, term_of, words_of
 from tests.support.collector import exchange
 from tests.support.replies import question
 from tests.support.shared import shared_file
@@ -131,6 +132,15 @@ def test_without_content_only_categories_are_watched(shared):
     assert not shared.store.value(
         "SELECT count() FROM openers WHERE app = 'private' AND terms != ''"
     )
+
+
+def test_a_long_message_is_read_at_both_ends(shared):
+    request = question(f"Dear team, {'lorem ipsum ' * 200} where is my parcel?")
+    request["messages"].append({"role": "system", "content": "Be brief."})
+    shared.add(exchange(request, app="long"))
+    shared.derive()
+    _, [opener] = Traffic(shared.store, "long", None, datetime.now(UTC)).draw(END - DAY, 10)
+    assert {term_of("dear"), term_of("parcels")} <= set(Bags.of([opener.terms]).vocabulary)
 
 
 def test_a_reference_set(shared, reference_file):

@@ -88,7 +88,8 @@ def test_the_timeline(shared):
             model,
             {"x-modeltap-release": "1.1" if hour >= 10 else "1.0"},
             max_tokens=64 if hour >= 50 else 256,
-            seed=n,
+            seed=n // 8,
+            top_p=n / 1000,
             temperature=n % 2,
             tools=[{"type": "function", "function": {"name": "b" if hour >= 60 else "a"}}],
         )

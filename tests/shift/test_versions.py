@@ -46,6 +46,23 @@ def test_prompts_live_side_by_side():
     assert len(sender.rows) == 3
 
 
+def test_agents_that_share_a_preamble_stay_apart():
+    sender = Sender()
+    roles = [
+        "Plan the steps that the others will take, and number them.",
+        "Search our catalogue for whatever the customer has described.",
+        "Check every draft for claims that no source supports.",
+        "Translate the final answer, keeping product names as they are.",
+        "Decide whether a person must take over this conversation.",
+        "Summarise what was agreed so that it fits on one card.",
+        "Work out prices, including tax and any delivery charge.",
+        "Write a friendly closing line and ask for a rating.",
+    ]
+    for role in roles * 20:
+        sender.send(RULES + role)
+    assert len(set(sender.versions)) == len(roles)
+
+
 def test_two_prompts_are_enough_to_tell_an_edit_from_a_name():
     sender = Sender()
     for prompt in (f"Help Ada. {RULES}", f"Help Bo. {RULES}", f"Help Cy. {EDITS['word']}"):

@@ -1,5 +1,6 @@
 """Decides whether a prompt that fits no template is an edit, or has fillings not seen before."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -8,12 +9,16 @@ from modeltap_collector.prompts.alignment import Stretch, align, looks_filled
 from modeltap_collector.prompts.templates import PASSAGE, VALUE, mark_for, tidy
 from modeltap_collector.prompts.versions import Version, pieces_of
 
-_MOST_KIN = 8
+_MOST_KIN = 12
+_LEAST_FIXED = 16  # characters; a template with fewer would swallow every later prompt
 _LEAST_SHARED = 0.3  # of the shorter text, unless they open or end alike
 _SHARED_END_CHARS = 24
 # Other wordings at one place that make it a filling: each used by few, or all in use at once.
 _PASSING_WORDINGS = 3
 _CONCURRENT_WORDINGS = 6
+# Long wordings under no label may be the instructions of several agents with one preamble.
+_UNLABELLED_WORDINGS = 11
+_LABEL = re.compile(r"[:：>\]]|---|```|\"\"\"|(?:^|\n)#")
 _AT_ONCE = timedelta(hours=24)
 
 
@@ -50,7 +55,7 @@ def infer(prompt: str, versions: Sequence[Version], at: datetime) -> Verdict:
     family = [kin for version in likely if (kin := _compare(version, prompt))]
     if not family:
         return Verdict(prompt, [], None)
-    places = _varying_places(family, at)
+    places = _varying_places(prompt, family, at)
 
     def unexplained(kin: _Kin) -> list[_Change]:
         return [edit for edit in kin.edits if not any(_within(edit, place) for place in places)]
@@ -61,7 +66,10 @@ def infer(prompt: str, versions: Sequence[Version], at: datetime) -> Verdict:
     nearest = min(family, key=distance)
     same = [kin for kin in family if not unexplained(kin) and (kin.edits or kin is nearest)]
     fillings = [c for kin in same or [nearest] for c in kin.changes if c not in unexplained(kin)]
-    return Verdict(_marked(prompt, fillings), [kin.version for kin in same], nearest.version)
+    template = _marked(prompt, fillings)
+    if PASSAGE in template and len(template) < _LEAST_FIXED:
+        return Verdict(prompt, [], None)
+    return Verdict(template, [kin.version for kin in same], nearest.version)
 
 
 def generalised(template: str, prompt: str) -> str:
@@ -98,7 +106,7 @@ def _compare(version: Version, prompt: str) -> _Kin | None:
     return _Kin(version, changes, shared)
 
 
-def _varying_places(family: Sequence[_Kin], at: datetime) -> list[tuple[int, int]]:
+def _varying_places(prompt: str, family: Sequence[_Kin], at: datetime) -> list[tuple[int, int]]:
     """The ranges of the new prompt where its relatives have too many wordings to be edits."""
     recent = [kin for kin in family if at - kin.version.row.last_seen < _AT_ONCE]
     young = [kin for kin in family if not kin.version.settled]
@@ -109,7 +117,13 @@ def _varying_places(family: Sequence[_Kin], at: datetime) -> list[tuple[int, int
     for group, needed in ((young, _PASSING_WORDINGS), (concurrent, _CONCURRENT_WORDINGS)):
         for place in _ranges([edit for kin in group for edit in kin.edits]):
             wordings = {tuple(e.stretch for e in kin.edits if _within(e, place)) for kin in group}
-            if len(wordings - {()}) >= needed:
+            texts = [stretch.old for wording in wordings for stretch in wording]
+            is_short = mark_for(prompt[place[0] : place[1]], *texts) == VALUE
+            is_short &= 3 * sum(len(text.split()) > 5 for text in texts) < len(texts)
+            is_labelled = _LABEL.search(prompt[max(place[0] - 24, 0) : place[0] + 4])
+            if len(wordings - {()}) >= (
+                needed if is_short or is_labelled else _UNLABELLED_WORDINGS
+            ):
                 places.append(place)
     return places
 

@@ -12,7 +12,7 @@ from modeltap_collector.store import Store
 
 PARAMETER = "parameter:"
 _TOOL_SET_DIGITS = 8
-_VALUES_A_QUARTER = 32  # more are a value that varies by call, such as a seed
+_VALUES_A_QUARTER = 32  # more are a value that varies by call
 
 
 class Sighting(Struct, gc=False):
@@ -49,4 +49,5 @@ def _facts(call: Call, prompt_version: str) -> Iterator[tuple[str, str | None]]:
     yield "release", call.release
     yield "tool_set", call.tools_hash[:_TOOL_SET_DIGITS]
     for name, setting in call.parameters.items():
-        yield PARAMETER + name, setting
+        if name != "seed":
+            yield PARAMETER + name, setting

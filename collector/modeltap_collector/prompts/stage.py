@@ -85,16 +85,15 @@ class PromptStage:
                     row.prompt_version = library.version_of(use, texts.get(instructions), name)
         news, library.news = library.news, News()
         for move in news.moves:
-            self._move(app, move, [row for _, row in pairs], pairs[0][0].started_at)
+            self._move(app, move, [row for _, row in pairs])
         return list(news.rows.values())
 
-    def _move(self, app: str, move: Move, rows: Sequence[CallPrompt], oldest: datetime) -> None:
+    def _move(self, app: str, move: Move, rows: Sequence[CallPrompt]) -> None:
         for row in rows:
             is_meant = not move.prompts or row.instructions in move.prompts
             if row.prompt_version == move.old and is_meant and row.started_at >= move.since:
                 row.prompt_version = move.new
-        if move.since < oldest:
-            self._store.execute(_MOVE, vars(move) | {"app": app, "prompts": list(move.prompts)})
+        self._store.execute(_MOVE, vars(move) | {"app": app, "prompts": list(move.prompts)})
 
 
 def _voice(call: Call) -> int:

@@ -62,7 +62,8 @@ def changes(
     groups: defaultdict[tuple[str, str], list[_Value]] = defaultdict(list)
     started: dict[str, datetime] = {}
     for value in values:
-        groups[value.environment, value.dimension].append(value)
+        if value.starts:
+            groups[value.environment, value.dimension].append(value)
         started.setdefault(value.environment, value.first_seen)
     found = [
         change
@@ -98,7 +99,7 @@ def _values(store: Store, app: str, environment: str | None, since: datetime) ->
                 arraySplit((use, step) -> step > 2, uses,
                     arrayDifference(arrayMap(use -> intDiv(toUInt32(use.1), 900), uses))) AS runs
             FROM sightings WHERE {where} GROUP BY environment, dimension, meant
-            ORDER BY first_seen LIMIT {_MOST_VALUES} BY environment, dimension
+            ORDER BY first_seen DESC LIMIT {_MOST_VALUES} BY environment, dimension
         )
         ORDER BY first_seen, value SETTINGS final = 0"""
     return store.rows(query, where.parameters, type=_Value)
@@ -110,7 +111,7 @@ def _changes(app: str, values: Sequence[_Value], started: datetime) -> Iterator[
     for value in values:
         at = value.first_seen
         crowd = bisect_right(firsts, at + _GONE / 2) - bisect_right(firsts, at - _GONE / 2)
-        if crowd > _MOST_NEW_A_DAY or not value.starts:
+        if crowd > _MOST_NEW_A_DAY:
             continue
         old = _replaced(value, values)
         if old or at - started > _FIRST_HOUR:

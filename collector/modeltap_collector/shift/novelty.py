@@ -17,12 +17,13 @@ _RISE = 20  # how many times commoner a new topic's word is taken to be
 _NEW_WORDS = 0.03  # the prior share of such words
 _WOBBLE = 1.3  # a rise that is no evidence at all
 _SPLIT_WOBBLE = 1.06  # old topics come and go a little too, which random splits would not show
-_WIDER = 1.07  # and that spreads the sum as well as raising it
+_WIDER = 1.28  # and that spreads the sum as well as raising it
 _FIRST_SPLITS, _SPLITS = 12, 200
 _WORTH_MORE_SPLITS = 1.0  # in standard deviations
 _COMMON = 50  # a random split gives no evidence to a word with this many recent messages expected
 # A word that marks an old topic: seen several times before, yet not in every kind of message.
-_FAMILIAR_COUNT, _FAMILIAR_SHARE = 3, 0.013
+_FAMILIAR_COUNT, _FAMILIAR_SHARE = 3, 0.033
+_ONE_WORD = 4  # more evidence from one word counts for less: an old topic may have flared up
 _SURE_WORD = 1.0  # evidence from which a word more likely belongs to a new topic than not
 
 
@@ -44,7 +45,9 @@ def novelty(bags: Bags, recent: Flags) -> Novelty:
     evidence = _evidence(bags.counts(recent), totals, odds)
     observed = _votes(bags, recent, totals, odds)
 
-    useful = ((totals > 1) & (totals < max(_COMMON / recent.mean(), 0.03 * bags.size)))[bags.term]
+    useful = (
+        (totals > 1) & (totals < max(_COMMON / recent.mean(), 2 * _FAMILIAR_SHARE * bags.size))
+    )[bags.term]
     rare = Bags(bags.size, bags.message[useful], bags.term[useful], bags.vocabulary)
     drawn = min(round(bags.size * _share(odds * _SPLIT_WOBBLE)), bags.size - 1)
     random = np.random.default_rng(0)
@@ -77,7 +80,8 @@ def _votes(bags: Bags, recent: Flags, totals: Ints, odds: float) -> float:
     now = np.bincount(terms, minlength=len(totals))
     shared = np.flatnonzero(now > 1)
     vote = np.zeros(len(totals))
-    vote[shared] = _evidence(now[shared], totals[shared], odds) / now[shared]
+    evidence = _evidence(now[shared], totals[shared], odds)
+    vote[shared] = np.minimum(evidence, _ONE_WORD + evidence / 4) / now[shared]
     best = np.zeros(bags.size)
     np.maximum.at(best, bags.message[entries], vote[terms])
     before = (totals - now)[terms]

@@ -2,13 +2,12 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from msgspec import Struct
 
 from modeltap.call import CallFields
-from modeltap.messages import Text
 from modeltap.turns.facts import digest
 from modeltap_collector.calls.catalog import KEYS_TYPE
 from modeltap_collector.calls.contents import load_contents
@@ -99,23 +98,26 @@ def first_messages(store: Store, calls: Sequence[StoredCall]) -> list[str]:
     texts = []
     for start in range(0, len(calls), _MESSAGES_AT_ONCE):
         some = calls[start : start + _MESSAGES_AT_ONCE]
-        bodies = load_contents(store, [call for call in some if _needs_body(call)], _last_message)
-        for call in some:
-            body = bodies.get("".join(_last_message(call))) if _needs_body(call) else None
-            message = stored_message(call, "message", body)
-            parts = message.parts if message and message.role == "user" else []
-            # Agents put their own reminders before the user's words.
-            own = [part.content for part in parts if isinstance(part, Text)]
-            texts.append(own[-1] if own else call.preview)
+        bodies = load_contents(store, [call for call in some if _needs_body(call)], _last_messages)
+        texts += [_asked(call, bodies) if _needs_body(call) else call.preview for call in some]
     return texts
+
+
+def _asked(call: StoredCall, bodies: Mapping[str, str]) -> str:
+    for piece in reversed(_last_messages(call)):
+        message = stored_message(call, "message", bodies.get(piece))
+        if message and message.role == "user":
+            return message.own_words
+    return call.preview
 
 
 def _needs_body(call: StoredCall) -> bool:
     return not 0 < len(call.preview) < _WHOLE_PREVIEW
 
 
-def _last_message(call: CallFields) -> Sequence[str]:
-    return call.message_hashes[-1:]
+def _last_messages(call: CallFields) -> Sequence[str]:
+    """Some clients put a system message after the user's."""
+    return call.message_hashes[-2:]
 
 
 def _row(call: StoredCall, terms: bytes) -> Opener:
