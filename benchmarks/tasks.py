@@ -163,8 +163,11 @@ def time_routes(local):
         "/api/tools",
         "/api/calls?tool_error=1&content=none",
     ):
-        seconds = min(timeit.repeat(partial(local.get, path), number=1, repeat=3))
-        print(f"{seconds * 1000:6.0f} ms  {path}")
+        wall, cpu = (
+            min(timeit.repeat(partial(local.get, path), timer=timer, number=1, repeat=3)) * 1000
+            for timer in (time.perf_counter, time.process_time)
+        )
+        print(f"{wall:6.0f} ms, {cpu:4.0f} ms of CPU  {path}")
 
 
 def time_turns():

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # A shorter argument could be anyone's question, so it does not identify a subagent.
 _SHORTEST_BRIEF = 32
 _LONGEST_NAME = 128
-# Claude Code puts a billing line, with a fresh `cch=` nonce, into every system prompt.
+# Claude Code puts a billing line that varies, often with a `cch=` nonce, into its system prompt.
 _NONCE = re.compile(r"x-anthropic-billing-header:(?: ?\w+=[^;\s]*;?)*|\bcch=[0-9a-f]+")
 _canonical_json = msgspec.json.Encoder(order="sorted").encode
 
@@ -62,7 +62,8 @@ class MessageFacts(Struct, gc=False):
 
 
 def without_nonce(system_text: str) -> str:
-    return _NONCE.sub("", system_text) if "cch=" in system_text else system_text
+    has_nonce = "cch=" in system_text or "x-anthropic-billing-header" in system_text
+    return _NONCE.sub("", system_text) if has_nonce else system_text
 
 
 def digest(data: str | bytes, seed: int = 0) -> int:

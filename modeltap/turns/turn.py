@@ -27,8 +27,6 @@ LINK_HEADERS = frozenset(
     }
 )
 
-# Two conversations seldom get the same reply of this length, so it may stand for its history.
-DISTINCTIVE_CHARS = 80
 _KEY_MASK = (1 << 63) - 1
 _AWS_ATTEMPT = re.compile(r"attempt=(\d{1,3})")
 _NO_MESSAGE = MessageFacts("assistant", 0, 0, 0, 0, (), ())
@@ -106,7 +104,7 @@ def describe_turn(
         ids = _ids_key(reply.requests)
         turn.asked = history[-1].fingerprint & _KEY_MASK if history else 0
         turn.offers_history = (whole + reply.fingerprint + ids) & _KEY_MASK
-        turn.offers_reply = ids or _reply_key(reply, turn.asked, turn.last_reply)
+        turn.offers_reply = ids or _reply_key(reply)
     if headers:
         _read_headers(turn, headers)
     return turn
@@ -120,7 +118,7 @@ def _seek(turn: Turn, history: list[MessageFacts], end: int, known: int) -> tupl
         start -= 1
     turn.last_reply = last.fingerprint & _KEY_MASK
     turn.earlier_reply = _reply_before(history, start)[0].fingerprint & _KEY_MASK
-    without_ids = (known & _KEY_MASK, _reply_key(last, turn.last_asked, turn.earlier_reply))
+    without_ids = (known & _KEY_MASK, _reply_key(last))
     if ids := _ids_key(last.requests):
         turn.seeks = ((known + ids) & _KEY_MASK, ids, *without_ids)
     else:
@@ -141,7 +139,6 @@ def _reply_before(history: list[MessageFacts], end: int) -> tuple[MessageFacts, 
     requests: list[ToolRequest] = []
     for item in history[start:end]:
         joined.fingerprint += item.fingerprint
-        joined.text_chars += item.text_chars
         requests += item.requests
     joined.requests = tuple(requests)
     return joined, start
@@ -151,11 +148,9 @@ def _ids_key(requests: tuple[ToolRequest, ...]) -> int:
     return digest(requests[-1].id) if requests and requests[-1].id else 0
 
 
-def _reply_key(reply: MessageFacts, asked: int, earlier_reply: int) -> int:
-    is_short = reply.text_chars < DISTINCTIVE_CHARS
-    context = asked + earlier_reply if is_short and earlier_reply else 0
-    # Tripled, to differ from the key of a history that holds these messages alone.
-    return 3 * (reply.fingerprint + context) & _KEY_MASK
+def _reply_key(reply: MessageFacts) -> int:
+    # Tripled, to differ from the key of a history that holds this message alone.
+    return 3 * reply.fingerprint & _KEY_MASK
 
 
 def _named(answers: list[ToolAnswer], requests: tuple[ToolRequest, ...]) -> tuple[ToolAnswer, ...]:

@@ -81,8 +81,9 @@ def test_a_canned_reply_does_not_hide_a_conversation_that_differs_elsewhere(pipe
     assert link(pipeline, *calls)[1] == [[0, 3, 4], [1, 2, 5]]
 
 
-def test_a_history_trimmed_to_a_stock_exchange_joins_no_stranger(pipeline):
-    thanks, canned = User("Thanks"), Reply(LONG)
+@pytest.mark.parametrize("text", [LONG, "Gladly."])
+def test_a_history_trimmed_to_a_stock_exchange_joins_no_stranger(pipeline, text):
+    thanks, canned = User("Thanks"), Reply(text)
     calls = [
         call(0, [thanks], canned),
         call(1, [ORDER], "Soon."),
@@ -165,6 +166,12 @@ def test_an_sdks_retry_takes_its_failure_back_from_a_stranger(pipeline):
     assert pipeline.groups("task_id", calls) == [[0, 2], [1]]
     assert figures(pipeline, "retries") == [(1,), (0,)]
     assert pipeline.counters()["retries"] == 1
+
+
+def test_an_sdks_retry_leaves_an_older_failure_to_the_loop_that_retried_it(pipeline):
+    calls = [call(0, [ORDER], 500), call(2, [ORDER], "Soon.")]
+    calls += [call(60, [ORDER], 500), call(62, [ORDER], "On Friday.", x_stainless_retry_count=1)]
+    assert link(pipeline, *calls)[0] == [[0, 1], [2, 3]]
 
 
 def test_the_same_request_is_no_retry_after_a_success_beside_a_failure_or_much_later(pipeline):

@@ -119,9 +119,10 @@ def test_the_next_call_seeks_what_this_one_offers_however_the_reply_is_split():
     assert (first.opens_conversation, first.opens_task, second.opens_task) == (True, True, False)
 
 
-def test_the_nonce_in_claude_codes_system_prompt_changes_no_key():
+@pytest.mark.parametrize("fields", ["cc_version=2.1.37; cch={};", "cc_version=2.1.37.{};"])
+def test_the_nonce_in_claude_codes_system_prompt_changes_no_key(fields):
     def request(nonce, prompt):
-        line = f"x-anthropic-billing-header: cc_version=2.1.37; cc_entrypoint=cli; cch={nonce};"
+        line = f"x-anthropic-billing-header: {fields.format(nonce)} cc_entrypoint=cli;"
         return describe_turn(facts("system", line, prompt), [facts("user", "Hi")], None, {}).request
 
     assert (

@@ -12,7 +12,7 @@ from modeltap_collector.calls.filters import CallFilter, Where
 from modeltap_collector.calls.view import CallView
 from modeltap_collector.store import Store
 from modeltap_collector.tasks.graph import CONVERSATION_PREFIX, TASK_PREFIX
-from modeltap_collector.tasks.rows import LinkRow, ToolSpanRow
+from modeltap_collector.tasks.rows import ToolSpanRow
 
 _INFERRED_ID = re.compile(f"({TASK_PREFIX}|{CONVERSATION_PREFIX})([0-9a-f]{{16}})", re.IGNORECASE)
 _SPAN_ID = re.compile("[0-9a-f]{16}", re.IGNORECASE)
@@ -21,6 +21,13 @@ _SPAN_ID = re.compile("[0-9a-f]{16}", re.IGNORECASE)
 class _Key(Struct):
     started_at: datetime
     span_id: str
+
+
+class _Link(Struct):
+    span_id: str
+    task_id: str
+    conversation_id: str
+    retry: bool
 
 
 def _calls_of_tasks(condition: str, link_condition: str) -> str:
@@ -55,8 +62,10 @@ class TaskCatalog:
         return self._keys(query, any_id)
 
     def attach(self, calls: Sequence[CallView]) -> None:
-        query = f"SELECT * FROM call_links WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}}"
-        rows = self._store.rows(query, {"keys": _keys_of(calls)}, type=LinkRow)
+        query = f"""
+            SELECT span_id, task_id, conversation_id, retry FROM call_links
+            WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}}"""
+        rows = self._store.rows(query, {"keys": _keys_of(calls)}, type=_Link)
         links = {row.span_id: row for row in rows}
         for call in calls:
             if link := links.get(call.span_id):

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from modeltap.turns.turn import DISTINCTIVE_CHARS
 from modeltap_collector.tasks.candidates import OVERLAP, WORK_WINDOW, differ, one_task, single_out
 from modeltap_collector.tasks.graph import NEIGHBOURS, Graph
 from modeltap_collector.tasks.nodes import Node
 
 # Providers' random ids are longer; local servers' call_0 and Kimi's functions.f:0 repeat.
 _RANDOM_ID_CHARS = 20
+# A reply this long identifies its call even if the question was rewritten, as retrieval does.
+_DISTINCTIVE_CHARS = 80
 
 
 def find_parent(node: Node, graph: Graph) -> tuple[Node | None, bool]:
@@ -48,7 +49,7 @@ def _fits_trimmed(node: Node, other: Node) -> bool:
     return (
         turn.last_reply == other.turn.reply
         and turn.earlier_reply in (0, other.turn.last_reply)
-        and (turn.last_asked == other.turn.asked or other.turn.output_chars >= DISTINCTIVE_CHARS)
+        and (turn.last_asked == other.turn.asked or other.turn.output_chars >= _DISTINCTIVE_CHARS)
     )
 
 

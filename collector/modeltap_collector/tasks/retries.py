@@ -1,5 +1,7 @@
 """Finds the failed attempt that a call tries again."""
 
+from collections.abc import Sequence
+
 from modeltap_collector.tasks.candidates import OVERLAP, SECOND, WORK_WINDOW, single_out
 from modeltap_collector.tasks.graph import Graph
 from modeltap_collector.tasks.nodes import Node, has_failed
@@ -25,31 +27,58 @@ def find_failure(node: Node, parent: Node | None, graph: Graph) -> tuple[Node | 
         return None, True
     retried = {o.link.retry_of for o in earlier if o.turn.attempt or not attempt}
     failures = [other for other in failures if other.span_id not in retried]
-    if attempt:
-        failures = [o for o in failures if o.turn.attempt == attempt - 1] or [
-            o for o in failures if o.turn.attempt < attempt
-        ]
-    else:
-        # An SDK's own retry has the better claim, even if another user's request came between.
-        reserved = {o.link.retry_of for o in graph.after(node, node.request_key) if o.turn.attempt}
-        failures = [
-            other
-            for other in failures
-            if other.span_id not in reserved
-            and (parent is None or other.link.follows == parent.span_id)
-        ]
-        if node.group_key and node.turn.opens_conversation and not node.user:
-            # The same first words under another request's span are another user's.
-            failures = [other for other in failures if other.group_key in (0, node.group_key)]
+    failures = (
+        _sdk_attempts(node, failures, earlier)
+        if attempt
+        else _own_attempts(node, failures, parent, graph)
+    )
     if not failures:
         return None, True
     failure, is_certain = single_out(node, failures, earlier)
-    same_trace = node.group_key and node.group_key == failure.group_key
-    if not (attempt or parent or same_trace) and is_common(node, failure.link.root, graph):
-        # It may as well be the next user's. Straight after the failure, a retry is likelier.
-        prompt = [o for o in failures if node.start - o.end <= _COMMON_WINDOW]
+    if not (attempt or parent or node.group_key) and is_common(node, failure.link.root, graph):
+        # It may as well be the next user's. Straight after a first attempt, a retry is likelier.
+        prompt = [o for o in failures if _is_prompt(node.start, o) and not o.turn.attempt]
         return (prompt[0], False) if prompt else (None, True)
     return failure, is_certain
+
+
+def _sdk_attempts(node: Node, failures: list[Node], earlier: Sequence[Node]) -> list[Node]:
+    attempt = node.turn.attempt
+    failures = [o for o in failures if o.turn.attempt == attempt - 1] or [
+        o for o in failures if o.turn.attempt < attempt
+    ]
+    # An SDK mostly waits for seconds, and seldom obeys a longer retry-after than the window.
+    failures = [o for o in failures if node.start - o.end <= _WINDOW] or failures
+    failures.sort(key=lambda other: not _is_prompt(node.start, other))
+    # An old failure that was soon sent again without the header had a caller with its own loop.
+    resent = [other.start for other in earlier if not other.turn.attempt]
+    return [
+        other
+        for other in failures
+        if _is_prompt(node.start, other)
+        or not any(_is_prompt(start, other) for start in resent if start > other.start)
+    ] or failures
+
+
+def _own_attempts(
+    node: Node, failures: list[Node], parent: Node | None, graph: Graph
+) -> list[Node]:
+    """For a request without the header, which an application's own loop may have sent."""
+    # An SDK's retry has the better claim, even if another user's request came between.
+    reserved = {o.link.retry_of for o in graph.after(node, node.request_key) if o.turn.attempt}
+    # The same first words under another request's span are another user's.
+    by_trace = node.turn.opens_conversation and not node.user
+    return [
+        other
+        for other in failures
+        if other.span_id not in reserved
+        and (parent is None or other.link.follows == parent.span_id)
+        and not (by_trace and other.group_key != node.group_key)
+    ]
+
+
+def _is_prompt(start: int, failure: Node) -> bool:
+    return start - failure.end <= _COMMON_WINDOW
 
 
 def is_common(node: Node, root: str, graph: Graph) -> bool:

@@ -58,7 +58,7 @@ CREATE TABLE IF NOT EXISTS call_links (
 ENGINE = ReplacingMergeTree(version)
 PARTITION BY toDate(started_at)
 ORDER BY (started_at, span_id)
-SETTINGS default_compression_codec = 'ZSTD(1)';
+SETTINGS default_compression_codec = 'ZSTD(1)', index_granularity = 2048;
 
 -- From a user's message to the final answer.
 CREATE TABLE IF NOT EXISTS tasks (
@@ -110,7 +110,7 @@ CREATE TABLE IF NOT EXISTS tasks (
 ENGINE = ReplacingMergeTree(version, superseded)
 PARTITION BY toDate(started_at)
 ORDER BY (started_at, first_span_id)
-SETTINGS default_compression_codec = 'ZSTD(1)';
+SETTINGS default_compression_codec = 'ZSTD(1)', index_granularity = 2048;
 
 -- One `execute_tool` span for each tool result, however often the history repeats it.
 -- The key starts with that of the first call to bring the result, so it joins `calls`.
@@ -141,7 +141,7 @@ CREATE TABLE IF NOT EXISTS tool_spans (
 ENGINE = ReplacingMergeTree(version, superseded)
 PARTITION BY toDate(reported_at)
 ORDER BY (reported_at, reported_by, position)
-SETTINGS default_compression_codec = 'ZSTD(1)';
+SETTINGS default_compression_codec = 'ZSTD(1)', index_granularity = 2048;
 
 -- The linker's index of the calls that it no longer holds in memory. Keys are random, so one
 -- partition with small granules keeps a look-up's cost apart from the table's size.
