@@ -82,6 +82,16 @@ class Catalog:
         spans = [span for source in self.span_sources for span in source(any_id, calls)]
         return Found(calls, sorted(spans, key=lambda span: span.started_at))
 
+    def require(self, any_id: str, detail: Detail = "full") -> Found:
+        found = self.lookup(any_id, detail)
+        if not (found.calls or found.spans):
+            raise ApiError(
+                404,
+                "No call has this id. A call appears about a second after it ends, "
+                "unless the proxy's spool is behind or dropped it.",
+            )
+        return found
+
     def resolve(self, any_id: str) -> Sequence[CallKey]:
         """The calls behind an id of any kind, trying first the kind that it looks like."""
         any_id = normal_id(any_id)

@@ -1,0 +1,107 @@
+// One app on the overview. Its charts load when it is opened.
+
+import { alertUrl, get, url } from "../lib/api.js";
+import { h, replace } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { alertPeriod, bySignal, changeList, loadChanges, signalName } from "./alerts.js";
+import { mean, signalChart } from "./chart.js";
+import { scopeName } from "./labels.js";
+import { attempt, badge, dotted } from "./widgets.js";
+
+const STATES = {
+  alert: ["Alert", "bad"],
+  ok: ["Steady", "good"],
+  learning: ["Learning"],
+  dismissed: ["Dismissed"],
+};
+const RECENT_HOURS = 24;
+// The calls behind each signal, worst first.
+const LISTED = {
+  truncation: { outcome: "truncated" },
+  refusal: { refusal: "any" },
+  error: { outcome: "error" },
+  retry: { retry: 1 },
+  tool_error: { tool_error: 1 },
+  task_duration: { sort: "latency" },
+  task_cost: { sort: "cost" },
+  input_length: { sort: "input" },
+  output_length: { sort: "output" },
+};
+
+export async function appCard(app, { isOpen, ...view }) {
+  const body = h("div");
+  const fill = async () => body.hasChildNodes() || replace(body, await signals(app, view));
+  if (isOpen) await fill();
+  const head = h(
+    "summary.card-head",
+    h("h2", scopeName(app)),
+    badge(...STATES[app.state]),
+    h("span.aside", traffic(app.usage)),
+  );
+  return h("details.card.app", { open: isOpen, ontoggle: attempt(fill) }, head, body);
+}
+
+function traffic(usage) {
+  if (!usage) return "No calls in the last 24 hours";
+  const cost = format.atLeast(format.cost, usage.known_cost_usd, usage.unpriced_calls);
+  return dotted(
+    [h("b", format.compact(usage.calls)), usage.calls === 1 ? " call" : " calls"],
+    [h("b", cost), usage.known_cost_usd == null && " cost"],
+    "last 24 hours",
+  );
+}
+
+async function signals({ app, environment }, { hours, alerts, signal }) {
+  const scope = { app, environment };
+  const [drift, changes] = await Promise.all([
+    get("/api/drift", { ...scope, hours }, signal),
+    loadChanges(scope, `${hours}h`, signal),
+  ]);
+  const drawn = (drift.apps[0]?.signals ?? []).filter((status) => status.charts.length);
+  if (!drawn.length) {
+    return h(
+      "p.card-text.faint",
+      "Charts appear after a check has seen calls in this period. Checks run every five minutes.",
+    );
+  }
+  drawn.sort(bySignal);
+  const marked = changes.filter((change) => change.dimension !== "release");
+  const tiles = drawn.map((status) => {
+    const alert = alerts.find(({ id }) => id === status.alert_id);
+    const listed = LISTED[status.signal] ?? {
+      score: status.signal.replace("score:", ""),
+      sort: "score",
+    };
+    return tile(
+      status,
+      alert,
+      marked,
+      alert ? alertUrl(alert.id) : url("/calls", { ...scope, ...listed, since: "24h" }),
+    );
+  });
+  return [h("div.tiles", tiles), changeList(marked)];
+}
+
+/** Its figures are the alert's, or else those of the last day with calls. */
+function tile(status, alert, changes, href) {
+  const chart = status.charts.find(({ unit }) => unit === alert?.unit) ?? status.charts[0];
+  const end = chart.calls.findLastIndex(Boolean) + 1;
+  const recent = (curve) => mean(chart, curve, end - RECENT_HOURS, end);
+  const [now, usual] = alert ? [alert.after, alert.before] : [recent("value"), recent("baseline")];
+  const spell = (value) => format.amount(value, chart.unit);
+  return h(
+    "a.tile",
+    { href, class: status.state },
+    h(
+      "div.tile-name",
+      h("span", signalName(status.signal)),
+      alert && badge(...STATES[status.state]),
+    ),
+    h(
+      "div.tile-value",
+      h("b", spell(now)),
+      h("span", usual == null ? "learning" : `usually ${spell(usual)}`),
+    ),
+    signalChart(chart, { changes, period: alert && alertPeriod(alert) }),
+  );
+}

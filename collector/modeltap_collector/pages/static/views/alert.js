@@ -1,0 +1,193 @@
+// Alert: what moved, what accounts for it, and the conversations that show it.
+
+import { get, post, traceUrl, url } from "../lib/api.js";
+import { h, percent } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { refresh } from "../lib/router.js";
+import {
+  alertPeriod,
+  alertRow,
+  alertTitle,
+  changeList,
+  loadChanges,
+  stateBadge,
+} from "../parts/alerts.js";
+import { signalChart, smoothingHours } from "../parts/chart.js";
+import { icon } from "../parts/icons.js";
+import { dimensionName, scopeName } from "../parts/labels.js";
+import { rowLink, table } from "../parts/table.js";
+import { attempt, card, dotted, note, pageHead, time, toast } from "../parts/widgets.js";
+
+const DECISIONS = {
+  dismiss: {
+    label: "Dismiss",
+    effect: "The baseline stays, and this signal is silent until it recovers or worsens.",
+  },
+  accept: { label: "Accept as normal", effect: "The new level is the baseline from now on." },
+};
+const MOST_EXAMPLES = 10;
+const DECIDED = { accepted: DECISIONS.accept, dismissed: DECISIONS.dismiss };
+
+export async function alertView({ id, signal }) {
+  const path = `/api/alerts/${encodeURIComponent(id)}`;
+  const { alert, chart, prompt_diff: diff, conversations, incident } = await get(path, {}, signal);
+  const changes = chart ? await loadChanges(alert, chart.start, signal) : [];
+  const subtitle = dotted(
+    h("a", { href: url("/", { app: alert.app }) }, scopeName(alert)),
+    ["since ", time(alert.since, format.minute), ` ${format.ZONE}`],
+    alert.ended_at && ["ended ", time(alert.ended_at, format.minute)],
+  );
+  const decided = DECIDED[alert.state];
+  const content = [
+    pageHead([alertTitle(alert), stateBadge(alert)], subtitle, decisions(alert, path)),
+    decided &&
+      note(
+        "check",
+        `${format.sentenceCase(alert.state)} ${format.ago(alert.decided_at)}. ${decided.effect}`,
+      ),
+    h(
+      "section.card",
+      { "aria-label": "What moved" },
+      h("p.card-text.summary", format.sentenceCase(alert.summary)),
+      chart && drawing(alert, chart, changes),
+    ),
+    h(
+      "div.columns",
+      h(
+        "div.stack",
+        card("Likely causes", "share of the change", causes(alert)),
+        diff && promptDiff(diff),
+        incident.length > 0 &&
+          card(
+            "Moved with it",
+            null,
+            h(
+              "ul.alerts",
+              incident.map((other) => alertRow(other)),
+            ),
+          ),
+      ),
+      card(
+        "Worst conversations",
+        h("a", { href: url("/calls", alert.filter) }, "All calls"),
+        examples(alert, conversations),
+      ),
+    ),
+  ];
+  return { title: alertTitle(alert), content };
+}
+
+function decisions(alert, path) {
+  const possible =
+    alert.state === "open"
+      ? ["dismiss", "accept"]
+      : alert.state === "dismissed" && !alert.ended_at
+        ? ["accept"]
+        : [];
+  return possible.map((name) => {
+    const { label, effect } = DECISIONS[name];
+    const onclick = attempt(async () => {
+      await post(`${path}/${name}`);
+      await refresh();
+      toast(effect);
+    });
+    return h("button", { class: name === "accept" && "primary", title: effect, onclick }, label);
+  });
+}
+
+function drawing(alert, chart, changes) {
+  const hours = smoothingHours(chart);
+  const key = {
+    line: hours > 1 ? `${hours}-hour average` : "Each hour",
+    dots: hours > 1 && "Each hour",
+    baseline: "Baseline",
+    band: "Range of an ordinary hour",
+    period: "This alert",
+  };
+  return [
+    signalChart(chart, { changes, period: alertPeriod(alert), detailed: true }),
+    h(
+      "ul.legend",
+      Object.entries(key).map(
+        ([name, label]) => label && h("li", h("i", { class: `key-${name}` }), label),
+      ),
+    ),
+    changeList(changes),
+  ];
+}
+
+function causes(alert) {
+  if (!alert.causes.length) {
+    return h(
+      "p.card-text.faint",
+      "The change is spread evenly: no model, prompt, release, tool, category, tag or user stands out.",
+    );
+  }
+  const item = (cause) =>
+    h(
+      "li.cause",
+      h(
+        "div",
+        rowLink(
+          url("/calls", cause.filter),
+          `${dimensionName(cause.dimension)} `,
+          h("code", cause.value),
+        ),
+        h(
+          "p",
+          dotted(
+            cause.replaces && ["replaced ", h("code", cause.replaces)],
+            cause.first_seen && ["first seen ", time(cause.first_seen, format.minute)],
+            cause.calls > 0 && format.plural(cause.calls, "call"),
+          ),
+        ),
+      ),
+      h("span.meter", h("i", { style: { width: percent(cause.share) } })),
+      h("b", format.share(cause.share)),
+      icon("arrow"),
+    );
+  return h("ol.causes", alert.causes.map(item));
+}
+
+function promptDiff(diff) {
+  const edit = ({ before, removed, added, after }) =>
+    h("p.edit", before, removed && h("del", removed), added && h("ins", added), after);
+  return card(
+    "What changed in the prompt",
+    h("span", h("code", diff.old), " → ", h("code", diff.new)),
+    diff.edits.map(edit),
+  );
+}
+
+function examples(alert, conversations) {
+  if (!conversations.length)
+    return h("p.card-text.faint", "The calls of this alert are no longer in the store.");
+  const address = (example) =>
+    traceUrl(example.conversation_id ?? example.span_id, { call: example.span_id });
+  const columns = [
+    {
+      label: "Message",
+      kind: "main",
+      cell: (example) =>
+        rowLink(
+          address(example),
+          example.text ? h("bdi", example.text) : h("span.faint", "No text"),
+        ),
+    },
+    alert.unit !== "share" && {
+      label: "Value",
+      kind: "number",
+      cell: (example) => format.amount(example.value, alert.unit),
+    },
+    {
+      label: `Time (${format.ZONE})`,
+      kind: "when",
+      cell: (example) => time(example.started_at, format.minute),
+    },
+  ];
+  return table(
+    "Worst conversations",
+    columns.filter(Boolean),
+    conversations.slice(0, MOST_EXAMPLES),
+  );
+}

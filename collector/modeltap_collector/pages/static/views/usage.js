@@ -1,0 +1,170 @@
+// Usage: cost and tokens by app, model, user and day.
+
+import { get, url } from "../lib/api.js";
+import { h, percent } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { changed } from "../lib/router.js";
+import { dailyBars } from "../parts/bars.js";
+import { filterBar } from "../parts/filters.js";
+import { icon } from "../parts/icons.js";
+import { rowLink, table } from "../parts/table.js";
+import { card, empty, note, pageHead, stats, tabs } from "../parts/widgets.js";
+
+const DAY = 86_400_000;
+const USUAL_DAYS = 14;
+const DIMENSIONS = ["app", "model", "user", "day"];
+const FILTERS = ["user", "environment", "release", "category", "tag", "upstream", "since", "until"];
+const MEASURES = {
+  cost: { of: (row) => row.known_cost_usd, spell: format.cost },
+  tokens: {
+    of: (row) =>
+      row.input_tokens == null && row.output_tokens == null
+        ? null
+        : row.input_tokens + row.output_tokens,
+    spell: format.compact,
+  },
+  calls: { of: (row) => row.calls, spell: format.compact },
+};
+
+const costOf = (row) => format.atLeast(format.cost, row.known_cost_usd, row.unpriced_calls);
+const dayOf = (milliseconds) => new Date(milliseconds).toISOString().slice(0, 10);
+
+export async function usageView({ query, signal }) {
+  const { by: asked, show, ...given } = query;
+  const by = DIMENSIONS.includes(asked) ? asked : "app";
+  const filters = {
+    ...given,
+    since:
+      given.since ||
+      (given.until ? null : `${dayOf(Date.now() - (USUAL_DAYS - 1) * DAY)}T00:00:00Z`),
+  };
+  const stacked = by === "model" ? "model" : "app"; // users are too many to tell by colour
+  const [usage, daily] = await Promise.all([
+    get("/api/usage", { ...filters, by }, signal),
+    get("/api/usage", { ...filters, by: `day,${stacked}`, limit: 10_000 }, signal),
+  ]);
+  const { total } = usage;
+  const measure = Object.hasOwn(MEASURES, show)
+    ? show
+    : total.known_cost_usd == null
+      ? "tokens"
+      : "cost";
+  const choice = (name, values, current, prefix = "") =>
+    tabs(
+      name,
+      values.map((each) => [
+        format.sentenceCase(prefix + each),
+        changed({ [name]: each }),
+        each === current,
+      ]),
+    );
+  const csv = url("/api/usage.csv", { ...filters, by: by === "day" ? by : `day,${by}` });
+
+  const content = [
+    pageHead(
+      "Usage",
+      "Tokens as providers report them, at list prices or your own. Days are in UTC.",
+      total.calls > 0 &&
+        h("a.button", { href: csv, download: true }, icon("download"), "Export CSV"),
+    ),
+    h(
+      "div.toolbar",
+      choice("by", DIMENSIONS, by, "by "),
+      filterBar({
+        query,
+        menus: ["app", "model"],
+        offered: FILTERS,
+        own: ["by", "show"],
+        signal,
+        anyTime: `Last ${USUAL_DAYS} days`,
+      }),
+    ),
+    total.calls === 0
+      ? h(
+          "div.card",
+          empty(
+            "No calls in this period",
+            "Cost and tokens appear here as soon as calls are recorded.",
+          ),
+        )
+      : [
+          h("div.card", totals(total)),
+          total.unpriced_calls > 0 && unpriced(total, filters),
+          card(
+            `${format.sentenceCase(measure)} per day, by ${stacked}`,
+            choice("show", Object.keys(MEASURES), measure),
+            dailyBars(daily.rows, stacked, MEASURES[measure]),
+          ),
+          card(
+            `By ${by}`,
+            usage.groups > usage.rows.length &&
+              `${usage.rows.length} of ${format.count(usage.groups)}; the export has all`,
+            breakdown(usage, by, filters, MEASURES[measure], measure),
+          ),
+        ],
+  ];
+  return { title: "Usage", content };
+}
+
+const totals = (total) =>
+  stats([
+    ["Cost", costOf(total)],
+    [
+      "Calls",
+      format.count(total.calls),
+      total.errors > 0 && `${format.share(total.errors / total.calls)} failed`,
+    ],
+    [
+      "Input tokens",
+      format.compact(total.input_tokens),
+      total.cache_read_tokens > 0 &&
+        `${format.share(total.cache_read_tokens / total.input_tokens)} from the cache`,
+    ],
+    ["Output tokens", format.compact(total.output_tokens)],
+  ]);
+
+function unpriced(total, filters) {
+  const link = (missing, text) => h("a", { href: url("/calls", { ...filters, missing }) }, text);
+  return note(
+    "notice",
+    `The cost of ${format.plural(total.unpriced_calls, "call")} is unknown and left out: `,
+    link("price", "the model has no price"),
+    ", or ",
+    link("usage", "no usage was reported"),
+    ".",
+  );
+}
+
+function breakdown({ rows, total }, by, filters, { of }, measure) {
+  const name = ({ key: { [by]: value } }) => {
+    if (value == null) return h("span.faint", "No user given");
+    const narrowed =
+      by === "day"
+        ? { since: `${value}T00:00:00Z`, until: `${dayOf(Date.parse(value) + DAY)}T00:00:00Z` }
+        : { [by]: value };
+    return rowLink(url("/calls", { ...filters, ...narrowed, sort: "cost" }), h("bdi", value));
+  };
+  const share = (row) =>
+    of(row) == null || !of(total)
+      ? format.UNKNOWN
+      : h(
+          "span.share",
+          h("span.meter", h("i", { style: { width: percent(of(row) / of(total)) } })),
+          format.share(of(row) / of(total)),
+        );
+  const tokens = (label, field) => ({
+    label,
+    kind: "minor number",
+    cell: (row) => format.compact(row[field]),
+  });
+  const columns = [
+    { label: format.sentenceCase(by), kind: "main", cell: name },
+    { label: `Share of ${measure}`, kind: "minor", cell: share },
+    { label: "Calls", kind: "number", cell: (row) => format.count(row.calls) },
+    tokens("Input", "input_tokens"),
+    total.cache_read_tokens > 0 && tokens("From cache", "cache_read_tokens"),
+    tokens("Output", "output_tokens"),
+    { label: "Cost", kind: "number", cell: costOf },
+  ];
+  return table(`Usage by ${by}`, columns.filter(Boolean), rows);
+}

@@ -1,0 +1,142 @@
+"""`GET /api/usage` and `/api/usage.csv`: cost and tokens by app, model, user and day."""
+
+import csv
+import io
+from typing import Annotated, Any, Literal
+
+from aiohttp import web
+from msgspec import Struct
+from pydantic import BeforeValidator, Field
+
+from modeltap_collector.api import ApiError
+from modeltap_collector.calls.conditions import MODEL_SQL
+from modeltap_collector.calls.filters import CallFilter
+from modeltap_collector.collector import Collector
+from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
+
+Dimension = Literal["day", "app", "environment", "model", "user"]
+
+MAX_CSV_ROWS = 500_000
+_DIMENSIONS = {
+    "day": "toDate(started_at)",
+    "app": "app",
+    "environment": f"ifNull(environment, '{DEFAULT_ENVIRONMENT}')",
+    "model": MODEL_SQL,
+    "user": "user",
+}
+_TOKENS = [f"{kind}_tokens" for kind in ("input", "output", "cache_read", "cache_write")]
+# A sum of nothing but NULLs is NULL, so what is wholly unknown stays so.
+_FIGURES = {
+    "calls": "count()",
+    "errors": "countIf(outcome = 'error')",
+    **{name: f"sum({name})" for name in _TOKENS},
+    "known_cost_usd": "round(sum(cost_usd), 12)",
+    "unpriced_calls": "countIf(cost_usd IS NULL AND outcome != 'error')",
+}
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+
+
+def _names(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    return list(dict.fromkeys(name.strip().lower() for name in value.split(",") if name.strip()))
+
+
+class UsageFilter(CallFilter):
+    by: Annotated[list[Dimension], BeforeValidator(_names)] = Field(
+        ["app"], min_length=1, description="Separated by commas. Days are UTC's."
+    )
+
+
+class UsageList(UsageFilter):
+    limit: int = Field(100, ge=1, le=10_000)
+
+
+class Figures(Struct, kw_only=True):
+    """Tokens and cost add up what is known, and are null where nothing is."""
+
+    calls: int = 0
+    errors: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    known_cost_usd: float | None = None
+    unpriced_calls: int = 0  # whose cost is not in the figure above; failed calls are not billed
+
+
+class UsageRow(Figures, kw_only=True):
+    key: dict[str, str | None]  # by dimension
+
+
+class Usage(Struct):
+    rows: list[UsageRow]  # by day where that is a dimension, then dearest first
+    total: Figures  # of all groups, also those beyond the limit
+    groups: int
+
+
+class _Row(UsageRow, kw_only=True):
+    total: Figures
+    groups: int
+
+
+def install(collector: Collector) -> None:
+    def add_up(wanted: UsageFilter, limit: int) -> Usage:
+        where = collector.catalog.where(wanted).add("operation != 'side'")
+        key = (f"'{name}', CAST(by_{name} AS Nullable(String))" for name in wanted.by)
+        types = ", ".join(f"{name} Nullable({_type(name)})" for name in _FIGURES)
+        totals = ", ".join(f"sum(of_{name}) OVER ()" for name in _FIGURES)
+        groups = ", ".join(f"by_{name}" for name in wanted.by)
+        query = f"""
+            SELECT map({", ".join(key)}) AS key, count() OVER () AS groups,
+                {", ".join(f"of_{name} AS {name}" for name in _FIGURES)},
+                CAST(({totals}) AS Tuple({types})) AS total
+            FROM (
+                SELECT {", ".join(f"{_DIMENSIONS[name]} AS by_{name}" for name in wanted.by)},
+                    {", ".join(f"{sql} AS of_{name}" for name, sql in _FIGURES.items())}
+                FROM calls WHERE {where} GROUP BY {groups}
+            )
+            ORDER BY {"by_day DESC, " if "day" in wanted.by else ""}
+                known_cost_usd DESC NULLS LAST, calls DESC, {groups}
+            LIMIT {limit}"""
+        found = collector.store.rows(query, where.parameters, type=_Row)
+        rows = [UsageRow(key=row.key, **{n: getattr(row, n) for n in _FIGURES}) for row in found]
+        return Usage(rows, found[0].total, found[0].groups) if found else Usage([], Figures(), 0)
+
+    @collector.api.get("/api/usage")
+    def usage(wanted: UsageList) -> Usage:
+        """Add up calls, tokens and cost. It takes every filter of /api/calls."""
+        return add_up(wanted, wanted.limit)
+
+    @collector.api.get("/api/usage.csv")
+    def usage_csv(wanted: UsageFilter) -> web.Response:
+        """The rows of /api/usage as a file for a spreadsheet. An unknown figure is empty."""
+        found = add_up(wanted, MAX_CSV_ROWS)
+        if found.groups > MAX_CSV_ROWS:
+            raise ApiError(400, f"That is over {MAX_CSV_ROWS:,} rows: choose a shorter period.")
+        return web.Response(
+            body=_as_csv(wanted.by, found.rows),
+            content_type="text/csv",
+            charset="utf-8",
+            headers={"Content-Disposition": 'attachment; filename="modeltap-usage.csv"'},
+        )
+
+
+def _type(figure: str) -> str:
+    return "Float64" if figure.endswith("usd") else "Int64"
+
+
+def _as_csv(dimensions: list[Dimension], rows: list[UsageRow]) -> bytes:
+    text = io.StringIO()
+    # All text is quoted, or a spreadsheet that splits at semicolons would start a cell within it.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow([*dimensions, *_FIGURES])
+    for row in rows:
+        figures = (getattr(row, name) for name in _FIGURES)
+        writer.writerow([*(_inert(row.key[name]) for name in dimensions), *figures])
+    return text.getvalue().encode("utf-8-sig")  # Excel needs the mark to read UTF-8
+
+
+def _inert(text: str | None) -> str | None:
+    """A leading apostrophe makes a spreadsheet take a formula for text."""
+    return f"'{text}" if text and text.lstrip().startswith(_FORMULA_STARTS) else text
