@@ -27,6 +27,11 @@ class Inflater:
         names = [name.strip() for name in content_encoding.lower().split(",")]
         self._layers = [_Layer(n, limit) for n in reversed(names) if n not in ("", "identity")]
 
+    @property
+    def finished(self) -> bool:
+        """Whether the data so far ends where a compressed stream does."""
+        return all(layer.finished for layer in self._layers)
+
     def feed(self, data: bytes) -> bytes:
         for layer in self._layers:
             data = layer.feed(data)
@@ -34,7 +39,14 @@ class Inflater:
 
 
 def inflate(data: bytes, content_encoding: str, limit: int) -> bytes:
-    return Inflater(content_encoding, limit).feed(data) if content_encoding else data
+    """A whole body."""
+    if not content_encoding:
+        return data
+    inflater = Inflater(content_encoding, limit)
+    inflated = inflater.feed(data)
+    if not inflater.finished:
+        raise Undecodable("the compressed body is truncated")
+    return inflated
 
 
 class _Layer:
@@ -44,6 +56,12 @@ class _Layer:
         self._encoding = encoding
         self._room = limit
         self._state: Any = None
+
+    @property
+    def finished(self) -> bool:
+        if self._state is None:
+            return True
+        return bool(self._state.is_finished() if self._encoding == "br" else self._state.eof)
 
     def feed(self, data: bytes) -> bytes:
         try:
