@@ -25,7 +25,7 @@ WAIT_FOR_ANY_CALL = timedelta(days=1)
 WAIT_FOR_LATER_CALLS = timedelta(minutes=5)
 _FIRST_LOOK = timedelta(seconds=1.5)
 _CLOCK_SKEW = timedelta(seconds=5)
-_LOOKS_AT_ONCE = 50
+_LOOKS_AT_ONCE = 10
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
@@ -98,19 +98,23 @@ class Feedback:
         while True:
             if (now := datetime.now(UTC)) >= self._due_at:
                 await asyncio.to_thread(self.look_again, now)
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(0.02 if now >= self._due_at else 0.5)
 
     def _place(self, row: _Row, call: CallFields | None, now: datetime, *, is_new: bool) -> None:
-        if call and (is_new or call.span_id != row.span_id):
-            if row.started_at and row.span_id and row.span_id != call.span_id:
-                self._withdraw(row, (row.started_at, row.span_id))
+        held = (row.started_at, row.span_id) if row.started_at and row.span_id else None
+        has_moved = call is not None and held != (call.started_at, call.span_id)
+        if call and (is_new or has_moved):
+            if held and has_moved:
+                self._withdraw(row, held)
             if self._collector.config.app(call.app).content == "none":
                 row.note = None
             self._score(call, row)
             row.started_at, row.span_id = call.started_at, call.span_id
         age = now - row.given_at
         names_one_call = call and row.id in (call.span_id, call.response_id, call.request_id)
-        if names_one_call or age > (WAIT_FOR_LATER_CALLS if call else WAIT_FOR_ANY_CALL):
+        # The proxy's record of a call may still replace the one that came over OTLP.
+        is_settled = names_one_call and call and call.source != "otlp"
+        if is_settled or age > (WAIT_FOR_LATER_CALLS if call else WAIT_FOR_ANY_CALL):
             row.due_at = None
         else:
             row.due_at = now + max(_FIRST_LOOK, age * (2 if call else 0.5))

@@ -19,7 +19,7 @@ from modeltap.recording.body import MAX_BODY
 MAX_WAITING_BYTES = 256 << 20
 _ITEM_BYTES = 4096
 # Handling a few calls together costs much less than waking for each.
-_GATHER_SECONDS = 0.05
+_GATHER_SECONDS = 0.1
 
 Item = Observed | ReadableSpan | Parcel | Flush | threading.Event
 

@@ -25,7 +25,7 @@ def feedback(id: str | None, name: str, value: SupportsFloat, note: str | None =
     with harmless:
         if not id or not isinstance(value, SupportsFloat) or not math.isfinite(value):
             log.error("modeltap.feedback needs an id, and a value that is a boolean or a number.")
-        elif not tracing.is_disabled:
+        elif not tracing.is_silent:
             latest = settings.latest()
             app = (tracing.labels | latest.labels | current_labels())[settings.APP]
             given = {"id": utf8(str(id)), "name": utf8(str(name)), "value": float(value)}

@@ -1,5 +1,6 @@
 """One attempt of a call, from the HTTP client's request to the end of its reply."""
 
+import functools
 import re
 import time
 from typing import Any
@@ -14,7 +15,7 @@ from modeltap.middleware.packer import Observed
 from modeltap.middleware.proxies import Destination
 from modeltap.middleware.safety import harmless
 from modeltap.middleware.scopes import current_labels, traceparent
-from modeltap.middleware.settings import APP, Labels, Settings
+from modeltap.middleware.settings import APP, Labels, Settings, replay_labels
 from modeltap.middleware.tracing import tracing
 from modeltap.recording import Ending, Exchange, Target, new_ids
 from modeltap.recording.headers import PREFIX, label
@@ -49,7 +50,7 @@ class Flight:
         if is_proxy is None:
             is_proxy = destination.is_proxy or _TOKEN in headers
         self._is_proxied = is_proxy and not destination.is_provider
-        labels = self._labels(request.url.path)
+        labels = self._labels(request)
         self._headers = labels | headers
         self._begin(request)
         if self._is_proxied:
@@ -111,13 +112,13 @@ class Flight:
                 courier.in_flight.pop(self._span_id, None)
             courier.land(self._span_id)
 
-    def _labels(self, path: str) -> Labels:
-        in_path = _APP_IN_PATH.match(path) if self._is_proxied else None
+    def _labels(self, request: Any) -> Labels:
+        in_path = _APP_IN_PATH.match(request.url.raw_path.decode()) if self._is_proxied else None
         named = {APP: unquote(in_path[1])} if in_path else {}
         labels = tracing.labels | named | self._settings.labels | current_labels()
         if not self._settings.keeps_text(labels[APP]):
             labels[f"{PREFIX}content"] = "none"  # the proxy may not share our settings
-        return labels
+        return labels | replay_labels()
 
     def _begin(self, request: Any) -> None:
         started_ns, started = time.time_ns(), time.perf_counter()
@@ -129,12 +130,13 @@ class Flight:
         trace_id, span_id, parent_id = new_ids(given)
         span = None
         with harmless:
-            span = tracing.start_span(target.method, SpanKind.CLIENT, started_ns, None)
+            if f"{PREFIX}replay" not in self._headers:
+                span = tracing.start_span(target.method, SpanKind.CLIENT, started_ns, None)
         ids = span.get_span_context() if span else None
         if ids and (not parent_id or ids.trace_id == int(trace_id, 16)):
             trace_id, span_id = f"{ids.trace_id:032x}", f"{ids.span_id:016x}"
         self._traceparent = given or (ids and traceparent(ids))
-        app = label(self._headers[APP]) or "default"
+        app = _app_name(self._headers[APP])
         self.exchange = exchange = Exchange(
             trace_id,
             span_id,
@@ -148,7 +150,7 @@ class Flight:
         )
         if target.route:
             exchange.request.add(_body_of(request))
-        is_sampled = tracing.samples(int(trace_id, 16), target.method)
+        is_sampled = not exchange.is_replay and tracing.samples(int(trace_id, 16), target.method)
         if is_sampled and parent.is_valid:
             keeps_text = settings.keeps_text(app)
             tracing.claim(parent.trace_id, app, keeps_text=keeps_text, caller=parent.span_id)
@@ -178,6 +180,11 @@ def header_dict(headers: Any) -> dict[str, str]:
         name.decode("latin-1").lower(): value.decode(errors="replace")
         for name, value in headers.raw
     }
+
+
+@functools.lru_cache(maxsize=64)
+def _app_name(given: str) -> str:
+    return label(given) or "default"
 
 
 def _body_of(request: Any) -> bytes:

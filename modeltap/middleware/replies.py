@@ -34,6 +34,14 @@ class _Tee:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
 
+    def take_whole(self, body: bytes) -> None:
+        try:
+            self._take(body)
+            self._finish()
+        except Rejection as rejection:
+            self._has_passed = False
+            self._reject(rejection)
+
     def _take(self, chunk: bytes) -> bytes:
         if self._keeps:
             self._exchange.reply.add(chunk)
@@ -43,10 +51,17 @@ class _Tee:
         self._has_passed |= bool(passed)
         return passed
 
-    def _finish(self) -> bytes:
+    def _finish(self) -> bytes | None:
         rest = self._gate.finish() if self._gate else b""
         self._flight.land("whole")
         return rest
+
+    def _stop(self, error: BaseException) -> bytes | None:
+        """The stream's last bytes, or None where the error is the application's to see."""
+        if isinstance(error, Rejection):
+            return self._reject(error)
+        self._flight.fail(error)
+        return None
 
     def _reject(self, rejection: Rejection) -> bytes:
         """What ends a stream that has begun. One that has not is replaced as a whole."""
@@ -91,11 +106,9 @@ class _SyncTee(_Tee):
                 if passed := self._take(chunk):
                     yield passed
             last = self._finish()
-        except Rejection as rejection:
-            last = self._reject(rejection)
         except BaseException as error:
-            self._flight.fail(error)
-            raise
+            if (last := self._stop(error)) is None:
+                raise
         if last:
             yield last
 
@@ -136,11 +149,9 @@ class _AsyncTee(_Tee):
                 last = await async_library().to_thread.run_sync(self._finish)
             else:
                 last = self._finish()
-        except Rejection as rejection:
-            last = self._reject(rejection)
         except BaseException as error:
-            self._flight.fail(error)
-            raise
+            if (last := self._stop(error)) is None:
+                raise
         if last:
             yield last
 
@@ -153,14 +164,9 @@ def tee(response: Any, flight: Flight, *, is_async: bool) -> Any:
         response.stream = stream
         return stream if gate else None
     # A mock transport or an earlier hook has read it all.
-    try:
-        stream._take(response.content)
-        stream._has_passed = False
-        stream._finish()
-    except Rejection as rejection:
-        stream._has_passed = False
-        stream._reject(rejection)
-        replace(response, flight, rejection)
+    stream.take_whole(response.content)
+    if stream.rejection:
+        replace(response, flight, stream.rejection)
     return None
 
 

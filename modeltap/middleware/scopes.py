@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
 
 from opentelemetry import context, trace
 from opentelemetry.sdk.trace import ReadableSpan
@@ -11,7 +11,7 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 from modeltap.middleware import settings
 from modeltap.middleware.call_spans import SCOPE
 from modeltap.middleware.courier import courier
-from modeltap.middleware.safety import harmless
+from modeltap.middleware.safety import harmless, log
 from modeltap.middleware.settings import APP, TASK, Labels, labels_of
 from modeltap.middleware.tracing import tracing
 from modeltap.middleware.wrapping import wrap
@@ -155,44 +155,27 @@ class Marker:
         return scope
 
 
+class TaskLabels(TypedDict, total=False):
+    id: object
+    app: str | None
+    user: object
+    category: str | None
+    conversation: object
+    tags: Iterable[str] | None
+    prompt_version: object
+    allowed_ids: Iterable[object] | None
+
+
 @overload
 def task(name: Function, /) -> Function: ...
 @overload
-def task(
-    name: str | None = None,
-    *,
-    id: object = None,
-    app: str | None = None,
-    user: object = None,
-    category: str | None = None,
-    conversation: object = None,
-    tags: Iterable[str] | None = None,
-    prompt_version: object = None,
-    allowed_ids: Iterable[object] | None = None,
-) -> Marker: ...
-def task(
-    name: Any = None,
-    *,
-    id: object = None,
-    app: str | None = None,
-    user: object = None,
-    category: str | None = None,
-    conversation: object = None,
-    tags: Iterable[str] | None = None,
-    prompt_version: object = None,
-    allowed_ids: Iterable[object] | None = None,
-) -> Any:
+def task(name: str | None = None, **given: Unpack[TaskLabels]) -> Marker: ...
+def task(name: Any = None, **given: Any) -> Any:
     """One job done for a user. The calls inside it form one task and carry these labels."""
-    labels = {
-        "task": id,
-        "app": app,
-        "user": user,
-        "category": category,
-        "conversation": conversation,
-        "tags": tags,
-        "prompt_version": prompt_version,
-        "allowed_ids": allowed_ids,
-    }
+    known = TaskLabels.__annotations__
+    if unknown := given.keys() - known:
+        log.error("modeltap.task takes no %s, only %s.", min(unknown), ", ".join(known))
+    labels = {"task" if key == "id" else key: given[key] for key in given if key in known}
     if callable(name):
         return Marker(names.INVOKE_AGENT, None, labels)(name)
     return Marker(names.INVOKE_AGENT, name, labels)
@@ -231,4 +214,5 @@ def traceparent(ids: SpanContext) -> str:
 def proxy_headers() -> dict[str, str]:
     """The current labels and trace, for a client of the proxy that cannot be instrumented."""
     ids = trace.get_current_span().get_span_context()
-    return current_labels() | ({"traceparent": traceparent(ids)} if ids.is_valid else {})
+    parent = {"traceparent": traceparent(ids)} if ids.is_valid else {}
+    return current_labels() | settings.replay_labels() | parent

@@ -91,6 +91,15 @@ def is_set(variable: str, *values: str) -> bool:
     return os.environ.get(variable, "").strip().lower() in (values or ("true",))
 
 
+def is_replaying() -> bool:
+    """The program runs for a replay, whose calls are no part of live traffic."""
+    return is_set("MODELTAP_REPLAY", "1", "true")
+
+
+def replay_labels() -> Labels:
+    return {f"{PREFIX}replay": "1"} if is_replaying() else {}
+
+
 def positive(variable: str, default: int) -> int:
     text = os.environ.get(variable, "").strip()
     if text.isdecimal() and 0 < int(text) < 1 << 40:

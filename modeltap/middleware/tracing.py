@@ -19,7 +19,7 @@ from opentelemetry.trace import Span, SpanKind, Status
 
 from modeltap.middleware.courier import courier
 from modeltap.middleware.safety import harmless
-from modeltap.middleware.settings import APP, Labels, is_set, labels_of
+from modeltap.middleware.settings import APP, Labels, is_replaying, is_set, labels_of
 from modeltap.otel import names
 
 _MAX_CLAIMS = 10_000
@@ -59,6 +59,10 @@ class Tracing(SpanProcessor):
         self._held: OrderedDict[int, list[ReadableSpan]] = OrderedDict()
         self._held_count = 0
 
+    @property
+    def is_silent(self) -> bool:
+        return self.is_disabled or is_replaying()
+
     def join(self) -> trace.Tracer | None:
         """The application's tracer. It is looked for each time, as it may be set up late."""
         provider = trace.get_tracer_provider()
@@ -82,8 +86,10 @@ class Tracing(SpanProcessor):
 
     def samples(self, trace_id: int, name: str) -> bool:
         """Only the environment's sampler counts. One set in code is meant for another backend."""
-        if self._sampler is None or self.is_disabled:
-            return not self.is_disabled
+        if self.is_silent:
+            return False
+        if self._sampler is None:
+            return True
         decision = self._sampler.should_sample(None, trace_id, name).decision
         return decision is Decision.RECORD_AND_SAMPLE
 

@@ -17,6 +17,7 @@ from botocore.credentials import Credentials
 import modeltap
 from modeltap.middleware import flight
 from tests.middleware.conftest import KEY
+from tests.support.corpus import corpus
 from tests.support.replies import (
     CLAUDE_MODEL,
     chat_events,
@@ -28,6 +29,7 @@ from tests.support.replies import (
 from tests.support.upstream import Answer
 from tests.support.waiting import eventually, free_port
 
+AWS = {"aws_access_key": "AKIDEXAMPLE", "aws_secret_key": "secret", "aws_region": "us-east-1"}
 CLAUDE = question(model=CLAUDE_MODEL)
 
 
@@ -180,12 +182,7 @@ def test_a_compressed_reply_is_read_whoever_decodes_it(gpt, upstream, recorded):
 
 def test_bedrock_calls_keep_their_signature(upstream, app, recorded):
     upstream.push(Answer(claude_reply(model="claude-sonnet-4-5-20250929")))
-    client = anthropic.AnthropicBedrock(
-        aws_access_key="AKIDEXAMPLE",
-        aws_secret_key="secret",
-        aws_region="us-east-1",
-        base_url=upstream.url,
-    )
+    client = anthropic.AnthropicBedrock(**AWS, base_url=upstream.url)
     model = "anthropic.claude-sonnet-4-5-20250929-v1:0"
     with modeltap.task(user="ann"):
         modeltap.instrument(client, app=app).with_options(max_retries=0).messages.create(
@@ -240,3 +237,19 @@ def test_a_fault_of_ours_does_not_reach_the_call(gpt, upstream, monkeypatch, cap
 def test_something_that_is_no_client_is_given_back(caplog):
     assert modeltap.instrument("client") == "client"
     assert "takes an Anthropic or OpenAI client, not a str" in caplog.text
+
+
+async def test_a_bedrock_stream_is_read_from_its_aws_events(upstream, app, recorded):
+    sample = next(
+        each
+        for each in corpus()
+        if "claude-3" in each.path and each.path.endswith("response-stream") and each.status == 200
+    )
+    upstream.push(
+        Answer(steps=[sample.response_body], headers={"content-type": sample.content_type})
+    )
+    client = anthropic.AsyncAnthropicBedrock(**AWS, base_url=upstream.url)
+    async with modeltap.instrument(client, app=app).messages.stream(**CLAUDE) as stream:
+        message = await stream.get_final_message()
+    [call] = recorded()
+    assert (call["text"], call["finish_reason"]) == (sample.expect["text"], message.stop_reason)

@@ -108,7 +108,7 @@ def test_a_batch_too_large_for_an_ingress_is_split(ask, stand_in):
 
 
 def test_keys_stay_in_the_process(ask, stand_in):
-    with modeltap.task(KEY[:4]):
+    with modeltap.task():
         modeltap.feedback(ask(f"My key is {KEY}").id, "thumb", 0)
     assert modeltap.flush(45)
     sent = b"".join(each.body + bytes(each.headers) for each in stand_in.received)

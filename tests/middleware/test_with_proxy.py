@@ -11,6 +11,8 @@ import openai
 import pytest
 
 import modeltap
+from modeltap.call import CallFields
+from modeltap.client import CollectorError
 from modeltap.middleware import proxies
 from modeltap_collector.otlp.sameness import SKEW_SECONDS
 from tests.middleware.conftest import KEY
@@ -19,11 +21,10 @@ from tests.support.replies import chat_reply, claude_reply, question
 from tests.support.upstream import Answer, Upstream
 from tests.support.waiting import eventually
 
-# Where and when a call was seen, and what is derived later.
-OF_THE_OBSERVER = {
-    *("trace_id", "span_id", "source", "app", "upstream", "started_at", "received_at"),
-    *("duration_seconds", "first_token_seconds", "task_id", "conversation_id", "retry", "scores"),
-}
+OF_THE_OBSERVER = {"trace_id", "span_id", "source", "app", "upstream"}
+TIMES = {"started_at", "duration_seconds", "first_token_seconds"}
+CONTENT = {"text", "tool_calls", "messages", "system", "tools", "options", "reply"}
+COMPARED = set(CallFields.__struct_fields__) - OF_THE_OBSERVER - TIMES | CONTENT
 
 
 @pytest.fixture(scope="module")
@@ -65,10 +66,7 @@ def test_the_corpus_gives_the_same_calls_as_through_the_proxy(product, upstream,
     assert len(exchanges) > 200
     for each, our, their in zip(exchanges, ours, theirs, strict=True):
         assert (our["source"], their["source"]) == ("middleware", "proxy")
-        for call in (our, their):
-            for name in OF_THE_OBSERVER:
-                call.pop(name, None)
-        assert our == their, each.id
+        assert [name for name in COMPARED if our[name] != their[name]] == [], each.id
 
 
 @pytest.mark.parametrize("kind", [openai.OpenAI, openai.AsyncOpenAI])
@@ -156,3 +154,29 @@ def test_the_proxy_keeps_no_text_when_the_client_says_so(product, gpt, upstream,
     client.chat.completions.create(**question("Tell me a secret."))
     [call] = eventually(lambda: all_calls(product, app, 1))
     assert call["source"] == "proxy" and "secret" not in str(call)
+
+
+def test_feedback_on_a_proxied_task_outruns_its_calls(product, gpt, upstream, app):
+    upstream.respond = lambda received: Answer(chat_reply())
+    client = gpt(url=f"{product.url}/openai/v1")
+    with modeltap.task(id=f"{app}-order") as task:
+        for text in ("Where is it?", "Thanks."):
+            client.chat.completions.create(**question(text))
+    modeltap.feedback(task.id, "resolved", True)
+    assert modeltap.flush(45)
+    eventually(lambda: [len(call["scores"]) for call in all_calls(product, app, 2)] == [0, 1])
+
+
+def test_a_replay_is_recorded_by_neither(product, gpt, upstream, recorded, monkeypatch):
+    upstream.respond = lambda received: Answer(chat_reply())
+    direct, proxied = gpt(), gpt(url=f"{product.url}/openai/v1")
+    direct.chat.completions.create(**question(), extra_headers={"x-modeltap-replay": "1"})
+    with monkeypatch.context() as replaying:
+        replaying.setenv("MODELTAP_REPLAY", "1")
+        with modeltap.task() as task:
+            for client in (direct, proxied):
+                client.chat.completions.create(**question())
+    live = proxied.chat.completions.create(**question())
+    assert [call["response_id"] for call in eventually(recorded)] == [live.id]
+    with pytest.raises(CollectorError, match="No call has this id"):
+        product.get(f"/api/lookup/{task.trace_id}")
