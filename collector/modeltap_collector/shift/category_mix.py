@@ -18,6 +18,7 @@ _MOST_CATEGORIES = 200
 _MOST_CAUSES = 5
 _EXAMPLES = 10
 _LONGEST_NAME = 80
+_FLOOD = 5  # times its share in the other period
 
 
 @dataclass(frozen=True)
@@ -93,13 +94,13 @@ def _suffice(recent: Sequence[Sampled], earlier: Sequence[Sampled]) -> bool:
 def _without_flood(
     recent: list[Sampled], earlier: list[Sampled]
 ) -> tuple[list[Sampled], list[Sampled]]:
-    """Leave out the one message whose share has moved most, unless it is all that the app sends."""
+    """Leave out the one message that most floods either period. A staple of both may stay."""
     now, before = (Counter(each.message for each in sample) for sample in (recent, earlier))
-    moves = {
-        message: abs(now[message] / len(recent) - before[message] / len(earlier))
-        for message, _ in (*now.most_common(3), *before.most_common(3))
-        if message and recent and earlier and before[message] < 0.9 * len(earlier)
-    }
+    moves = {}
+    for message, _ in (*now.most_common(3), *before.most_common(3)):
+        shares = now[message] / max(len(recent), 1), before[message] / max(len(earlier), 1)
+        if message and max(shares) > _FLOOD * min(shares):
+            moves[message] = max(shares) - min(shares)
     flood = max(moves, key=lambda message: moves[message], default=None)
     recent, earlier = ([e for e in sample if e.message != flood] for sample in (recent, earlier))
     return recent, earlier

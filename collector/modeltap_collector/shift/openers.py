@@ -129,7 +129,7 @@ def _row(call: StoredCall, terms: bytes) -> Opener:
         span_id=call.span_id,
         actor=digest(call.user, 1) if call.user else conversation,
         conversation=conversation,
-        message=digest(terms) if terms else call.turn.question,
+        message=call.turn.question,
         category=call.category or "",
         terms=terms,
     )
