@@ -92,6 +92,10 @@ def render(name: str, title: str, rows: Rows) -> str:
         board.with_row(dashboard.Row(heading))
         for panel in panels:
             board.with_panel(panel)
+    return as_json(board)
+
+
+def as_json(board: dashboard.Dashboard) -> str:
     built = board.build()
     for number, placed in enumerate(built.panels or [], start=1):
         placed.id_val = number

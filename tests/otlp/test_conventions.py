@@ -103,7 +103,7 @@ def test_what_a_sender_claims_about_our_own_verdicts_is_ignored(collector):
 )
 def test_failures(collector, attributes, message, expected):
     call = call_from(collector, chat(attributes, status={"code": 2, "message": message}))
-    assert (call["outcome"], call["status"]) == expected
+    assert (call["outcome"], call["status"], call["error_message"] or "") == (*expected, message)
 
 
 ARGUMENTS = '{"order": 7}'

@@ -75,7 +75,7 @@ def test_a_whole_trace_goes_out_without_its_text(collector, backend, upstream, a
 
     spans = backend.wait_for(forwarder, 4)
     assert {each.trace_id for each in spans.values()} == {root["traceId"]}
-    assert {each.origin.resource["service.name"] for each in spans.values()} == {app}
+    assert {each.origin.resource.attributes["service.name"] for each in spans.values()} == {app}
     sent, score = spans["chat gpt-4o-mini"], spans["gen_ai.evaluation.result"]
     assert (sent.span_id, sent.parent_span_id) == (call.span_id, root["spanId"])
     assert (sent.started_at, sent.duration_seconds) == (call.started_at, pytest.approx(1))

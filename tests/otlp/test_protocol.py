@@ -108,8 +108,7 @@ def test_a_bad_request_gets_a_status(collector, kind, body, headers, status, wor
 
 
 def test_a_gzip_stream_that_was_cut_is_not_half_taken(collector):
-    first, second = (encode(request(span({"n": "x" * 50}))) for _ in range(2))
-    body = gzip.compress(first) + gzip.compress(second)[:12]
+    body = gzip.compress(encode(request(span()))) + gzip.compress(encode(request(span())))[:10]
     assert post(collector, body, **GZIP).status == 400
 
 

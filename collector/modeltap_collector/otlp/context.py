@@ -13,10 +13,11 @@ from modeltap.credential_fields import mask_credential_fields, may_hold_credenti
 from modeltap.dialects import DECODE_ERRORS
 from modeltap.masking import mask_fields, mask_json, mask_text
 from modeltap.recording.headers import label
-from modeltap_collector.otlp.span import Event, Link, Origin, Span, Values, are_ids
+from modeltap_collector.otlp.span import Event, Link, Resource, Span, Values, are_ids
 
 MAX_ITEMS = 128  # attributes, events or links of a span, and items of a list
 MAX_TEXT = 16_384
+_MAX_RESOURCE = 8192  # every span repeats it
 _MAX_DEPTH = 8
 _LONGEST_NAME = 256
 # A secret that is cut in two no longer looks like one, so masking sees past the cut.
@@ -63,7 +64,6 @@ class SpanRow(Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 def span_row(span: Span, app: str, environment: str | None, *, keeps_text: bool) -> SpanRow:
-    resource, scope_name, scope_version = _described(span.origin, keeps_text)
     row = SpanRow(
         started_at=span.started_at,
         span_id=span.span_id,
@@ -75,10 +75,10 @@ def span_row(span: Span, app: str, environment: str | None, *, keeps_text: bool)
         duration_seconds=span.duration_seconds,
         kind=span.kind if 0 <= span.kind <= 5 else 0,
         status=span.status if 0 <= span.status <= 2 else 0,
-        scope_name=scope_name,
-        scope_version=scope_version,
+        scope_name=span.origin.scope_name,
+        scope_version=span.origin.scope_version,
         attributes=_masked(_kept(span.attributes, keeps_text)),
-        resource=resource,
+        resource=_resource_json(span.origin.resource, keeps_text),
     )
     if keeps_text and span.status_message:
         row.status_message = label(span.status_message)
@@ -104,15 +104,11 @@ def text_free_name(event_name: str) -> str:
 
 
 @functools.lru_cache(maxsize=2)
-def _described(origin: Origin, keeps_text: bool) -> tuple[str, str, str]:
-    resource = bytes(_masked(_kept(origin.resource, keeps_text))).decode()
-    if len(resource) > MAX_TEXT:  # every span repeats it
-        resource = bytes(_masked(_kept(origin.resource, False))).decode()
-    return (
-        resource if len(resource) <= MAX_TEXT else "{}",
-        label(origin.scope_name),
-        label(origin.scope_version),
-    )
+def _resource_json(resource: Resource, keeps_text: bool) -> str:
+    text = bytes(_masked(_kept(resource.attributes, keeps_text))).decode()
+    if len(text) <= _MAX_RESOURCE:
+        return text
+    return _resource_json(resource, False) if keeps_text else "{}"
 
 
 def _event(event: Event, keeps_text: bool) -> Event:

@@ -25,6 +25,7 @@ from modeltap_collector.store import Store
 
 # Observations of one call start within these many seconds before and after one another's span.
 _BEFORE, _AFTER = 600, 60
+_CLOCK_ERROR = 15
 _LONGEST_CALL = 7200
 _PERIOD = 300
 _LAST_PERIOD = 2**32 - _PERIOD
@@ -34,9 +35,13 @@ _FILLED_IN = ("status", "request_id", "response_id", "first_token_seconds")
 # A list as one text, since the client quotes a list's items slowly.
 _LISTED = "splitByChar('\\n', {%s:String})"
 _IN_PERIODS = "toStartOfFiveMinutes(started_at) IN {periods:Array(DateTime)}"
+# One trace may hold a whole night's job, of which only what ran at the same time matters.
+_IN_TRACES = f"""trace_id IN {_LISTED % "traces"} AND toFloat64(started_at) <= {{last:Float64}}
+    AND toFloat64(started_at) + duration_seconds >= {{first:Float64}}"""
 _NEARBY = f"""
 SELECT started_at, span_id FROM calls WHERE {_IN_PERIODS} AND source <= {{best:UInt8}} AND (
-    trace_id IN {_LISTED % "traces"} OR response_id IN {_LISTED % "ids"}
+    {_IN_TRACES}
+    OR response_id IN {_LISTED % "ids"}
     OR outcome = 'error'
         AND toInt64(toFloat64(started_at) + duration_seconds) IN {{ends:Array(Int64)}}
 )
@@ -49,7 +54,7 @@ FROM calls WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}}"""
 # A call that a tool makes is one of its own, whatever encloses the tool.
 _PARENTS = f"""
 SELECT trace_id, span_id, parent_span_id FROM spans
-WHERE {_IN_PERIODS} AND trace_id IN {_LISTED % "traces"} AND tool = '' AND parent_span_id != ''
+WHERE {_IN_PERIODS} AND {_IN_TRACES} AND tool = '' AND parent_span_id != ''
 SETTINGS final = 0, use_skip_indexes = 0"""
 _CLAIMED = f"""
 SELECT started_at, span_id FROM derived_calls WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}}
@@ -81,9 +86,9 @@ class Duplicates:
             return records
         if others and self._only_proxy_after is not None:
             self._only_proxy_after = max(self._only_proxy_after, *others)
-        periods = _periods(new)
-        everyone = self._stored_near(new, periods, only_proxy=not others) + new
-        losers = second_sightings(everyone, self._parents(everyone, periods))
+        when = _times_around(new)
+        everyone = self._stored_near(new, when, only_proxy=not others) + new
+        losers = second_sightings(everyone, self._parents(everyone, when))
         if not losers:
             return records
         self._settle(losers)
@@ -119,12 +124,11 @@ class Duplicates:
         return self._only_proxy_after or 0.0
 
     def _stored_near(
-        self, new: Sequence[Sighting], periods: list[int], *, only_proxy: bool
+        self, new: Sequence[Sighting], when: dict[str, object], *, only_proxy: bool
     ) -> list[Sighting]:
         failed = (each for each in new if each.call.outcome == "error" and 0 < each.end < 2**32)
-        parameters = {
+        parameters = when | {
             "ends": {int(each.end) + seconds for each in failed for seconds in (-1, 0, 1)},
-            "periods": periods,
             "best": 2 if only_proxy else 3,
             "traces": "\n".join({each.call.trace_id for each in new}),
             "ids": "\n".join({each.call.response_id or "" for each in new}),
@@ -133,7 +137,7 @@ class Duplicates:
         calls = self._store.rows(_CALLS, {"keys": keys}, type=Call) if keys else []
         return [sighting(call, stored=True) for call in calls]
 
-    def _parents(self, everyone: Sequence[Sighting], periods: list[int]) -> dict[SpanKey, str]:
+    def _parents(self, everyone: Sequence[Sighting], when: dict[str, object]) -> dict[SpanKey, str]:
         """Of the spans that may lie between two observers', as an HTTP client's does."""
         observers: defaultdict[str, set[str]] = defaultdict(set)
         for each in everyone:
@@ -141,7 +145,7 @@ class Duplicates:
         traces = "\n".join(trace for trace, names in observers.items() if len(names) > 1)
         if not traces:
             return {}
-        rows = self._store.rows(_PARENTS, {"periods": periods, "traces": traces}, type=_Parent)
+        rows = self._store.rows(_PARENTS, when | {"traces": traces}, type=_Parent)
         return {(row.trace_id, row.span_id): row.parent_span_id for row in rows}
 
     def _settle(self, losers: dict[Sighting, Sighting]) -> None:
@@ -193,7 +197,7 @@ def _key(call: Call) -> CallKey:
     return call.started_at, call.span_id
 
 
-def _periods(sightings: Sequence[Sighting]) -> list[int]:
+def _times_around(sightings: Sequence[Sighting]) -> dict[str, object]:
     ranges = {
         (
             int(each.start - _BEFORE) // _PERIOD,
@@ -202,7 +206,11 @@ def _periods(sightings: Sequence[Sighting]) -> list[int]:
         for each in sightings
     }
     starts = {period * _PERIOD for first, last in ranges for period in range(first, last + 1)}
-    return [start for start in starts if 0 <= start <= _LAST_PERIOD] or [0]
+    return {
+        "periods": [start for start in starts if 0 <= start <= _LAST_PERIOD] or [0],
+        "first": min(each.start for each in sightings) - _CLOCK_ERROR,
+        "last": max(each.end for each in sightings) + _CLOCK_ERROR,
+    }
 
 
 def _fill_in(winner: Sighting, loser: Sighting) -> None:

@@ -14,6 +14,7 @@ from modeltap_collector.otlp.span import (
     Event,
     Link,
     Origin,
+    Resource,
     Span,
     TooMany,
     Values,
@@ -117,12 +118,14 @@ def read_json(body: bytes) -> list[tuple[Origin, Raw]]:
     if body.count(b",") > MAX_PARTS // 2:
         raise TooMany
     spans: list[tuple[Origin, Raw]] = []
+    room = MAX_SPANS
     try:
         request = _repairing(_decode_request, body) if body else _Request()
         for group in request.resource_spans or ():
-            resource = _values(group.resource.attributes if group.resource else None)
+            resource = Resource(_values(group.resource.attributes if group.resource else None))
             for scoped in group.scope_spans or ():
-                if len(spans) + len(scoped.spans or ()) > MAX_SPANS:
+                room -= 1 + len(scoped.spans or ())
+                if room < 0:
                     raise TooMany
                 scope = scoped.scope or _NO_SCOPE
                 origin = Origin(resource, scope.name or "", scope.version or "")

@@ -34,6 +34,7 @@ _SETTINGS = (
     *("stream", "max_tokens", "temperature", "top_p", "top_k", "seed", "n", "reasoning_effort"),
     *("frequency_penalty", "presence_penalty", "previous_response_id"),
 )
+_LONGEST_REMEMBERED = 4096
 _LABELS = LABELS - {"app"}
 # These keep the request and the reply whole, in the provider's own JSON, by the field named here.
 _NATIVE = {
@@ -71,6 +72,7 @@ class Observer:
     """Not for several threads at once."""
 
     def __init__(self, config: Config) -> None:
+        self._config = config
         self._recorder = Recorder(config)
         self._alike = functools.lru_cache(maxsize=1024)(self._record_without_content)
 
@@ -97,6 +99,8 @@ class Observer:
         call.status = _http_status(facts.get("status"))
         if failed or (call.status or 0) >= 400:
             _note_failure(call, span, facts)
+            if self._config.app(app).content == "none":
+                call.error_message = None  # a provider's can quote the request
         elif operation == "embeddings":
             call.outcome = "complete"
         return record
@@ -116,7 +120,10 @@ class Observer:
                 # An instrumentation that left the reply out did not see an empty one.
                 record.call.reply_hash, record.scores = "", []
         else:
-            record = Record(copy(self._alike(sender, _encode(request), _encode(reply))), [])
+            bodies = _encode(request), _encode(reply)
+            is_small = sum(map(len, bodies)) < _LONGEST_REMEMBERED
+            make = self._alike if is_small else self._record_without_content
+            record = Record(copy(make(sender, *bodies)), [])
         response_id = facts.get("id")
         if response_id is None and (output := as_text(span.attributes.get("output.value"))):
             response_id = as_object(decode_or_none(output)).get("id")
@@ -236,5 +243,4 @@ def _note_failure(call: Call, span: Span, facts: Values) -> None:
         found = _STATUS_IN_TEXT.match(kind) or _STATUS_IN_TEXT.match(message)
         call.status = int(found[1] or found[2]) if found else _STATUSES.get(class_name)
     call.error_type = kind or str(call.status or "error")
-    # A provider's message can quote the request.
-    call.error_message = (call.content_kept and message) or None
+    call.error_message = message or None

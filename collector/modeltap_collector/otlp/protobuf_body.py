@@ -5,7 +5,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
-from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+from opentelemetry.proto.resource.v1 import resource_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from modeltap_collector.otlp.span import (
@@ -16,6 +16,7 @@ from modeltap_collector.otlp.span import (
     Event,
     Link,
     Origin,
+    Resource,
     Span,
     TooMany,
     Values,
@@ -37,7 +38,8 @@ def read_protobuf(body: bytes) -> list[tuple[Origin, memoryview]]:
     try:
         for resource_spans in fields.of(memoryview(body), 1)[0]:
             resources, scopes = fields.of(resource_spans, 1, 2)
-            resource = _values(Resource.FromString(b"".join(resources)).attributes)
+            described = resource_pb2.Resource.FromString(b"".join(resources))
+            resource = Resource(_values(described.attributes))
             for scope_spans in scopes:
                 heads, encoded = fields.of(scope_spans, 1, 2)
                 scope = InstrumentationScope.FromString(b"".join(heads))

@@ -13,7 +13,7 @@ from modeltap.recording.headers import label
 from modeltap_collector.collector import Collector
 from modeltap_collector.otlp.context import SpanRow, span_row
 from modeltap_collector.otlp.observed import Observer
-from modeltap_collector.otlp.span import STATUS_ERROR, BadSpan, Origin, Span, Values
+from modeltap_collector.otlp.span import STATUS_ERROR, BadSpan, Origin, Resource, Span, Values
 from modeltap_collector.otlp.supplied import take_record
 from modeltap_collector.otlp.vocabulary import LABELS, facts_of, role_of, text_of
 
@@ -89,7 +89,7 @@ class Receiver:
             found.records.append(record)
             app = record.call.app
         else:
-            facts = _labels_of(span.origin) | facts_of(span.attributes)
+            facts = _labels_of(span.origin.resource) | facts_of(span.attributes)
             app = facts["app"] = _app_name(text_of(facts.get("app"))[:1000])
             role = role_of(facts)
             if role is None or role == "tool":
@@ -131,8 +131,9 @@ def _context_row(span: Span, facts: Values, *, keeps_text: bool) -> SpanRow:
 
 
 @functools.lru_cache(maxsize=1)
-def _labels_of(origin: Origin) -> Values:
-    return {name: value for name, value in facts_of(origin.resource).items() if name in LABELS}
+def _labels_of(resource: Resource) -> Values:
+    facts = facts_of(resource.attributes)
+    return {name: label(text_of(facts[name])) for name in LABELS.intersection(facts)}
 
 
 @functools.lru_cache(maxsize=256)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import AsyncExitStack
 
 from aiohttp import web
 from google.protobuf import json_format
@@ -10,7 +11,7 @@ from google.rpc import code_pb2, status_pb2  # type: ignore[import-untyped]
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from prometheus_client import CollectorRegistry, Counter
 
-from modeltap.compression import Inflater, TooLarge, Undecodable
+from modeltap.compression import TooLarge, Undecodable, inflate
 from modeltap_collector.otlp.json_body import json_span, read_json
 from modeltap_collector.otlp.protobuf_body import protobuf_span, read_protobuf
 from modeltap_collector.otlp.receiver import Receiver
@@ -49,11 +50,13 @@ class TracesRoute:
         try:
             if (request.content_length or 0) > MAX_BODY:
                 raise TooLarge
-            if (request.content_length or MAX_BODY) <= _SMALL_BODY:
-                return await self._receive(request, kind)
-            async with self._large_turns:
-                return await self._receive(request, kind)
-        except (TooLarge, TooMany, web.HTTPRequestEntityTooLarge):
+            async with AsyncExitStack() as turns:
+                body = await self._read(request, turns)
+                await turns.enter_async_context(self._work_turns)
+                encoding = request.headers.get("Content-Encoding", "")
+                answer = await asyncio.to_thread(self._take, body, kind, encoding)
+            return _response(kind, 200, answer)
+        except (TooLarge, TooMany):
             return _failure(kind, 413, _TOO_LARGE)
         except Undecodable as error:
             return _failure(kind, 400, f"The body cannot be inflated: {error}.")
@@ -65,15 +68,20 @@ class TracesRoute:
             log.warning("Spans were not stored, and their sender will try again. %.200s", error)
             return _failure(kind, 503, "The store cannot take spans now.")
 
-    async def _receive(self, request: web.Request, kind: str) -> web.Response:
+    async def _read(self, request: web.Request, turns: AsyncExitStack) -> bytes:
+        chunks, size = [], 0
         async with asyncio.timeout(_READ_SECONDS):
-            body = await request.clone(client_max_size=MAX_BODY).read()
-        encoding = request.headers.get("Content-Encoding", "")
-        async with self._work_turns:
-            return _response(kind, 200, await asyncio.to_thread(self._take, body, kind, encoding))
+            async for chunk in request.content.iter_any():
+                if size <= _SMALL_BODY < size + len(chunk):
+                    await turns.enter_async_context(self._large_turns)
+                size += len(chunk)
+                if size > MAX_BODY:
+                    raise TooLarge
+                chunks.append(chunk)
+        return b"".join(chunks)
 
     def _take(self, body: bytes, kind: str, encoding: str) -> Message:
-        body = Inflater(encoding, MAX_BODY).feed(body)
+        body = inflate(body, encoding, MAX_BODY)
         spans = read_json(body) if kind == _JSON else read_protobuf(body)
         rejected = self._receiver.take(spans, json_span if kind == _JSON else protobuf_span)
         self._accepted.inc(len(spans) - rejected.spans)

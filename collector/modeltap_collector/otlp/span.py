@@ -6,6 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from modeltap.recording.headers import label
+
 Values = dict[str, Any]
 
 KIND_CLIENT = 3
@@ -32,12 +34,21 @@ class BadSpan(ValueError):
     """One span cannot be kept. The message says why, and never quotes the span."""
 
 
-class Origin(Struct, eq=False, gc=False):
+class Resource(Struct, eq=False, gc=False):
+    """Hashed by identity, so that what is made of it is made once for all its spans."""
+
+    attributes: Values
+
+
+class Origin(Struct, gc=False):
     """What the spans of one instrumentation in one process share."""
 
-    resource: Values
+    resource: Resource
     scope_name: str
     scope_version: str
+
+    def __post_init__(self) -> None:
+        self.scope_name, self.scope_version = label(self.scope_name), label(self.scope_version)
 
 
 class Event(Struct, gc=False):

@@ -55,6 +55,8 @@ CREATE TABLE IF NOT EXISTS export_cursors (
 ENGINE = ReplacingMergeTree(written_at)
 ORDER BY (url, source);
 
+ALTER TABLE tool_spans ADD INDEX IF NOT EXISTS by_trace trace_id TYPE bloom_filter(0.001) GRANULARITY 1;
+
 -- Tool runs that are known only from the calls around them, in the layout of `spans`.
 CREATE VIEW IF NOT EXISTS inferred_spans AS
 SELECT
