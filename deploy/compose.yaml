@@ -60,9 +60,11 @@ services:
       # Naming a user makes the image remove the passwordless `default`.
       CLICKHOUSE_USER: modeltap
       CLICKHOUSE_PASSWORD: ${CLICKHOUSE_PASSWORD:?run deploy/up}
+      GRAFANA_STORE_PASSWORD: ${GRAFANA_STORE_PASSWORD:?run deploy/up}
     volumes:
     - clickhouse:/var/lib/clickhouse
     - ./clickhouse.xml:/etc/clickhouse-server/config.d/modeltap.xml:ro
+    - ./clickhouse-users.xml:/etc/clickhouse-server/users.d/modeltap.xml:ro
     networks: [store]
     ulimits: {nofile: 262144}
     stop_grace_period: 1m
@@ -112,8 +114,11 @@ services:
       GF_SECURITY_SECRET_KEY: ${GRAFANA_SECRET_KEY:?run deploy/up}
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/modeltap/dashboards/overview.json
       GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_PLUGINS_PREINSTALL: grafana-clickhouse-datasource
+      GRAFANA_STORE_PASSWORD: ${GRAFANA_STORE_PASSWORD:?run deploy/up}
       MODELTAP_PUBLIC_URL: *public-url
     ports: ["127.0.0.1:3000:3000"]
+    networks: [default, store]
     volumes:
     - grafana:/var/lib/grafana
     - ../grafana/provisioning/datasources:/etc/grafana/provisioning/datasources:ro
@@ -121,7 +126,7 @@ services:
     - ../grafana/dashboards:/etc/modeltap/dashboards:ro
 
 networks:
-  store: {internal: true} # only the collector can reach ClickHouse
+  store: {internal: true} # only the collector and Grafana can reach ClickHouse
 
 secrets:
   modeltap_token: {environment: MODELTAP_TOKEN}

@@ -1,6 +1,6 @@
 """One module for each dashboard: its rows, and the panels in each."""
 
-from grafana.boards import cost, drift, health, overview, quality, tasks
+from grafana.boards import cost, drift, health, overview, quality, tasks, traces
 from grafana.layout import render
 
 BOARDS = {
@@ -14,4 +14,5 @@ BOARDS = {
 
 
 def render_all() -> dict[str, str]:
-    return {f"{name}.json": render(name, title, rows) for name, (title, rows) in BOARDS.items()}
+    files = {f"{name}.json": render(name, title, rows) for name, (title, rows) in BOARDS.items()}
+    return files | {"traces.json": traces.render()}

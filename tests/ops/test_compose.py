@@ -72,12 +72,12 @@ def test_passwords_are_random_private_and_kept(tmp_path):
     resolved = up(tmp_path)
     made = passwords(tmp_path)
     assert made.pop("GRAFANA_PASSWORD") == "my own"
-    assert len({value for value in made.values() if re.fullmatch("[0-9a-f]{48}", value)}) == 3
+    assert len({value for value in made.values() if re.fullmatch("[0-9a-f]{48}", value)}) == 4
     assert env_file.stat().st_mode & 0o077 == 0
     assert up(tmp_path) == resolved
 
 
-def test_ports_are_on_loopback_and_only_the_collector_reaches_clickhouse(services):
+def test_ports_are_on_loopback_and_only_the_collector_and_grafana_reach_clickhouse(services):
     published = {
         port["host_ip"] for service in services.values() for port in service.get("ports", [])
     }
@@ -85,7 +85,7 @@ def test_ports_are_on_loopback_and_only_the_collector_reaches_clickhouse(service
     assert "ports" not in services["clickhouse"]
     beside = services["clickhouse"]["networks"].keys()
     neighbours = {name for name, service in services.items() if beside & service["networks"].keys()}
-    assert neighbours == {"clickhouse", "collector"}
+    assert neighbours == {"clickhouse", "collector", "grafana"}
 
 
 def test_grafanas_paths_lead_to_mounted_files(services):
@@ -121,7 +121,7 @@ class Stack(ExitStack):
     def start_clickhouse(self):
         service, home = self._services["clickhouse"], self._folder / "clickhouse"
         (home / "config.d").mkdir(parents=True)
-        [config] = [volume["source"] for volume in service["volumes"] if volume["type"] == "bind"]
+        [config] = [v["source"] for v in service["volumes"] if "/config.d/" in v["target"]]
         shutil.copy(config, home / "config.d")
         # What the image's entry point makes of these two variables. This listener needs `default`.
         user, password = (

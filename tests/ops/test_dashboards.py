@@ -26,11 +26,11 @@ def validator():
 
 def schema_errors(validator, dashboard):
     """The dashboard's type says nothing of each kind of panel, so those are checked beside it."""
-    for annotation in dashboard["annotations"]["list"]:
+    for annotation in dashboard["annotations"].get("list", ()):
         del annotation["expr"], annotation["titleFormat"]  # the Prometheus plugin's own keys
     checked = {"dashboard": dashboard, "stat": [], "table": [], "timeseries": [], "lines": []}
     for panel in dashboard["panels"]:
-        if panel["type"] != "row":
+        if panel["type"] not in ("row", "traces"):
             checked[panel["type"]].append(panel["options"])
         if panel["type"] == "timeseries":
             checked["lines"].append(panel["fieldConfig"]["defaults"]["custom"])

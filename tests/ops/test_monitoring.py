@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[2]
 DASHBOARDS = {
     path.stem: json.loads(path.read_text())
     for path in sorted(ROOT.glob("grafana/dashboards/*.json"))
+    if path.stem != "traces"  # it asks ClickHouse: see tests/otlp/test_views.py
 }
 ALERT_OF_APP = {
     AWKWARD_APP: "ModeltapTruncation",
