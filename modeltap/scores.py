@@ -15,3 +15,4 @@ class Score(Struct, kw_only=True):
     reason: str | None = None  # the evidence, a note, or why it is unscored
     source: ScoreSource
     series: str = ""  # what did the scoring; values of different series are not comparable
+    calibration: Calibration | None = None  # of a judge's series, as of when the score is shown

@@ -19,6 +19,7 @@ COMMANDS = {
     "tasks": ("tasks", "List tasks, or sum them up."),
     "alerts": ("alerts", "List, explain, accept and dismiss drift alerts."),
     "shift": ("shift", "Show what users ask about, and what your eval set lacks."),
+    "judge": ("judge", "Calibrate the judge, and see its rules and spending."),
     "sql": ("sql", "Run a read-only query."),
     "doctor": ("doctor", "Check that everything works."),
 }

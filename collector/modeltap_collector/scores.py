@@ -23,8 +23,9 @@ class ScoreRow(Score, kw_only=True):
 
 
 _CALL_FIELDS = ("started_at", "span_id", "trace_id", "app", "environment")
+_STORED_FIELDS = [name for name in Score.__struct_fields__ if name != "calibration"]
 _OF_CALLS = f"""
-SELECT {", ".join(ScoreRow.__struct_fields__)} FROM scores
+SELECT {", ".join((*_STORED_FIELDS, *_CALL_FIELDS))} FROM scores
 WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}} ORDER BY name
 """
 
@@ -32,7 +33,8 @@ WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}} ORDER BY name
 def write_scores(store: Store, scores: Iterable[tuple[CallFields, Score]]) -> None:
     """A score replaces the call's earlier one of the same name."""
     rows = [
-        msgspec.structs.asdict(score) | {name: getattr(call, name) for name in _CALL_FIELDS}
+        {name: getattr(score, name) for name in _STORED_FIELDS}
+        | {name: getattr(call, name) for name in _CALL_FIELDS}
         for call, score in scores
     ]
     store.insert("scores", rows)

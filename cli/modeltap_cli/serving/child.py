@@ -1,4 +1,4 @@
-"""A worker or the collector, as a child of the supervisor.
+"""A worker, the collector or the judge, as a child of the supervisor.
 
 Its orders come on standard input, which then stays open: when that closes, whether because the
 supervisor says so or because it died, the child finishes its work and exits.
@@ -22,6 +22,10 @@ from modeltap_cli.serving.orders import READY, Orders, start_logging
 
 
 def _service(orders: Orders, stack: ExitStack) -> AbstractAsyncContextManager[None]:
+    if orders.is_judge:
+        from modeltap_cli.serving import judging
+
+        return judging.serving(orders.config, orders.collector_url)
     listener = socket.socket(fileno=orders.listener)
     if orders.worker is not None:
         from modeltap_proxy import worker

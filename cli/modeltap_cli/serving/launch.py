@@ -18,10 +18,10 @@ from modeltap.masking import mask_text
 from modeltap.network import is_loopback, local_url
 from modeltap.proxy_report import ProxyReport
 from modeltap_cli.running.leftovers import adopt
-from modeltap_cli.serving import banner
+from modeltap_cli.serving import banner, judging
 from modeltap_cli.serving.listeners import listen
 from modeltap_cli.serving.orders import Orders, start_logging
-from modeltap_cli.serving.supervisor import Supervisor
+from modeltap_cli.serving.supervisor import Child, Supervisor
 from modeltap_proxy.shipper import Shipper
 from modeltap_proxy.spool import spool_folder
 
@@ -87,6 +87,7 @@ class _Launch:
             for number, listener in enumerate(self._proxy_sockets)
         ]
         shipper = None
+        judges: list[Child] = []
         try:
             for child in supervisor.children:
                 child.wait_until_ready()
@@ -94,14 +95,17 @@ class _Launch:
                 adopt(self._folder, self._collector.url, spool_folder(self._folder))
                 shipper = Shipper(spool_folder(self._folder), self._collector, self._report())
                 shipper.start()
-            click.echo("\n".join(self._banner()))
+            has_judge, judge_lines = judging.plan(plan.config) if collectors else (False, [])
+            click.echo("\n".join(self._banner() + judge_lines))
+            if has_judge:
+                judges.append(supervisor.start(replace(common, is_judge=True)))
             supervisor.watch()
             if workers:
                 log.info("Stopping once open calls have ended. Press Ctrl-C to stop now.")
         finally:
             for listener in self._proxy_sockets:
                 listener.close()
-            supervisor.stop(workers)
+            supervisor.stop(workers + judges)
             # Our copy of a dead collector's socket would keep the shipper waiting.
             for listener in self._console_sockets:
                 listener.close()

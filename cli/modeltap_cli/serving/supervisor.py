@@ -32,7 +32,7 @@ class Child:
             [sys.executable, "-P", "-m", "modeltap_cli.serving.child", self.orders.role.lower()],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            pass_fds=[self.orders.listener],
+            pass_fds=[] if self.orders.is_judge else [self.orders.listener],
             bufsize=0,
         )
         assert self.process.stdin is not None

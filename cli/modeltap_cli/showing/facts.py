@@ -72,9 +72,8 @@ def total_facts(calls: Sequence[FoundCall]) -> Iterator[Fact]:
 
 def score_text(score: Score) -> str:
     value = "unscored" if score.value is None else f"{score.value:.3g}"
-    return f"{score.name} = {value} ({score.source})" + (
-        f": {score.reason}" if score.reason else ""
-    )
+    source = ", ".join(filter(None, (score.source, score.calibration)))
+    return f"{score.name} = {value} ({source})" + (f": {score.reason}" if score.reason else "")
 
 
 def _model(call: FoundCall) -> str:

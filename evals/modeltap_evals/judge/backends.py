@@ -75,11 +75,11 @@ class _Backend(ABC):
         except DECODE_ERRORS:
             value = None
         if not isinstance(value, dict):
-            raise JudgeError("server", f"{self._destination.base_url} did not answer in JSON.")
+            raise JudgeError("broken", f"{self._destination.base_url} did not answer in JSON.")
         reply = dialect_named(self._dialect).read_reply(value, {})
         if reply.outcome == "error":
             cause = self._safe(reply.error_message or reply.finish_reason or "no cause given")
-            raise JudgeError("server", f"The judge's model failed: {cause}")
+            raise JudgeError("broken", f"The judge's model failed: {cause}")
         usage = Usage(
             model=reply.served_model or self._settings.model,
             upstream_url=self._destination.upstream.url,
@@ -101,12 +101,15 @@ class _Backend(ABC):
 
     def _failure(self, error: Exception) -> JudgeError:
         url = self._destination.base_url
+        # Each SDK brings its own HTTP library.
+        if type(error.__cause__).__name__ in ("ConnectError", "ConnectTimeout", "ProxyError"):
+            return JudgeError("unreachable", f"The judge's server at {url} cannot be reached.")
         if isinstance(error, self._sdk.APITimeoutError):
             seconds = self._settings.timeout_seconds
             return JudgeError("timeout", f"The judge did not answer within {seconds:g} s.")
         status: int | None = getattr(error, "status_code", None)
         if status is None:
-            return JudgeError("unreachable", f"The judge's server at {url} cannot be reached.")
+            return JudgeError("broken", f"The judge's server at {url} hung up before it answered.")
         kinds: dict[int, FailureKind] = {401: "auth", 402: "auth", 403: "auth", 429: "rate_limit"}
         kind = kinds.get(status, "server" if status >= 500 else "request")
         body = getattr(error, "body", None)

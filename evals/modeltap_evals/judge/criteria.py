@@ -29,6 +29,16 @@ _OVERALL = (
 )
 
 
+def style_rules(topic: str | None, tone: str | None) -> list[Rule]:
+    given = (("topic", _TOPIC, topic), ("tone", _TONE, tone))
+    return [Rule.model_construct(name=name, text=lead + text) for name, lead, text in given if text]
+
+
+def bare_text(rule: Rule) -> str:
+    """Without what `style_rules` put before it."""
+    return rule.text.removeprefix(_TOPIC).removeprefix(_TONE)
+
+
 @dataclass(frozen=True)
 class Criterion:
     name: str
@@ -47,14 +57,7 @@ class Criteria:
     @classmethod
     def of(cls, settings: AppJudgeConfig, drawn: Sequence[Rule] = ()) -> "Criteria":
         """An app's criteria. `drawn` rules count only where the settings give none."""
-        own = [
-            Rule.model_construct(name=name, text=lead + text)
-            for name, lead, text in (
-                ("topic", _TOPIC, settings.topic),
-                ("tone", _TONE, settings.tone),
-            )
-            if text
-        ]
+        own = style_rules(settings.topic, settings.tone)
         dimensions = settings.rubric.dimensions if settings.rubric else ()
         taken = {rule.name for rule in (*own, *dimensions)}
         rules = drawn if settings.rules is None else settings.rules

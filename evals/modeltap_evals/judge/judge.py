@@ -1,7 +1,9 @@
 """Judges one reply, or a pair of them. Whatever goes wrong leaves it unscored, never at zero."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from statistics import fmean
 from typing import Literal
 
@@ -20,7 +22,7 @@ from modeltap_evals.judge.model import FailureKind, JudgeError, JudgeModel, Ques
 from modeltap_evals.judge.verdicts import Junk, Source, read_evidence, read_grade, read_object
 
 PAIRWISE = "pairwise"
-Problem = FailureKind | Literal["junk", "same_model", "refusal", "incomplete"]
+Problem = FailureKind | Literal["same_model", "refusal", "incomplete", "setup"]
 _Grades = dict[str, tuple[float | None, str]]
 
 _NOT_JUDGED: dict[Outcome, tuple[Problem, str]] = {
@@ -51,6 +53,8 @@ class Judge:
     def __init__(self, model: JudgeModel, settings: JudgeConfig) -> None:
         self.model = model
         self.settings = settings
+        # An alias or a deployment shows what stands behind it only when it answers.
+        self._names = {settings.model}
 
     @classmethod
     def from_config(cls, config: Config, retries: int = 2) -> "Judge":
@@ -59,12 +63,17 @@ class Judge:
         backend = AnthropicModel if destination.api == "anthropic" else OpenAIModel
         return cls(backend(settings, destination, retries), settings)
 
-    def objection(self, *models: str | None, judge_model: str | None = None) -> str | None:
+    def through(self, model: JudgeModel) -> "Judge":
+        """The same judge, with its model wrapped."""
+        wrapped = copy.copy(self)
+        wrapped.model = model
+        return wrapped
+
+    def objection(self, *models: str | None) -> str | None:
         """Why it will not judge these models' replies, if so. Any snapshot is the same model."""
-        own = parse_name(judge_model or self.settings.model)
+        own = {_family(name) for name in tuple(self._names)}
         for name in () if self.settings.allow_same_model else filter(None, models):
-            other = parse_name(name)
-            if (other.words, other.version) == (own.words, own.version):
+            if _family(name) in own:
                 return (
                     f"The judge would grade its own model, {name}, and models favour themselves: "
                     "choose another judge.model, or set judge.allow_same_model = true."
@@ -99,7 +108,7 @@ class Judge:
         ]
         deciding = [(name, grades[name][0]) for name in (OVERALL, RUBRIC) if name in grades]
         results = [criteria.passes(name, value) for name, value in deciding if value is not None]
-        if grades[OVERALL][0] is not None:
+        if len(results) == len(deciding):
             judgement.passed = all(results)
         else:
             judgement.problem = judgement.problem or "junk"
@@ -140,6 +149,14 @@ class Judge:
         judgement.scores = [self._score(criteria, PAIRWISE, value, reason, judgement)]
         return judgement
 
+    def unscored(self, criteria: Criteria, problem: Problem, reason: str) -> Judgement:
+        """For a reply that could not be put to the judge at all."""
+        judgement = Judgement([], problem=problem)
+        judgement.scores = [
+            self._score(criteria, n, None, reason, judgement) for n in criteria.names
+        ]
+        return judgement
+
     def _ask(
         self, question: Question, models: Sequence[str | None], judgement: Judgement
     ) -> dict[str, object]:
@@ -151,8 +168,8 @@ class Judge:
             raise _Unscored(error.kind, str(error)) from None
         judgement.usages.append(answer.usage)
         judgement.exchanges.append((question, answer.text))
-        # An alias or a deployment shows what stands behind it only now.
-        if objection := self.objection(*models, judge_model=answer.usage.model):
+        self._names.add(answer.usage.model)
+        if objection := self.objection(*models):
             raise _Unscored("same_model", objection)
         try:
             return read_object(answer)
@@ -177,6 +194,12 @@ class _Unscored(Exception):
     def __init__(self, problem: Problem, reason: str) -> None:
         super().__init__(reason)
         self.problem = problem
+
+
+@lru_cache(maxsize=256)
+def _family(model: str) -> object:
+    name = parse_name(model)
+    return name.words, name.version
 
 
 def _grades(criteria: Criteria, given: dict[str, object], source: Source) -> _Grades:

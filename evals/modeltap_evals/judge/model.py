@@ -1,14 +1,30 @@
 """The one method that a judge's model has, and a stand-in for tests."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Any, Literal, Protocol
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct
 
+from modeltap.call import Call
 from modeltap.errors import ModeltapError
+from modeltap.prices import Prices
+from modeltap.providers import provider_of
 
-FailureKind = Literal["timeout", "unreachable", "rate_limit", "server", "auth", "request"]
+FailureKind = Literal[
+    "unreachable", "rate_limit", "server", "auth", "request", "budget", "timeout", "broken", "junk"
+]
+# After any other failure, the provider may have billed the request.
+UNPAID: tuple[FailureKind, ...] = (
+    "unreachable",
+    "rate_limit",
+    "server",
+    "auth",
+    "request",
+    "budget",
+)
 
 
 class Question(Struct, frozen=True):
@@ -18,7 +34,7 @@ class Question(Struct, frozen=True):
 
 
 class Usage(Struct, kw_only=True):
-    """One request's tokens, as POST /api/cost takes them. None: not reported."""
+    """One request's tokens. None: not reported."""
 
     model: str
     upstream_url: str = ""
@@ -29,6 +45,24 @@ class Usage(Struct, kw_only=True):
     cache_write_tokens: int | None = None
     cache_write_1h_tokens: int | None = None
     price_context: dict[str, str] = {}
+
+    def cost(self, prices: Prices) -> float | None:
+        """US dollars at today's rates; None where the tokens or the price are unknown."""
+        fields = msgspec.structs.asdict(self)
+        call = Call(
+            trace_id="",
+            span_id="",
+            started_at=datetime.now(UTC),
+            duration_seconds=0,
+            app="",
+            upstream="",
+            operation="chat",
+            outcome="complete",
+            provider=provider_of(urlsplit(self.upstream_url).netloc, self.api),
+            served_model=fields.pop("model"),
+            **fields,
+        )
+        return prices.cost(call)
 
 
 class Answer(Struct):

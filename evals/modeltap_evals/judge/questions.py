@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from modeltap_evals.judge.criteria import OVERALL, Criteria, Criterion
+from modeltap.config.judge import Rule
+from modeltap_evals.judge.criteria import OVERALL, Criteria, Criterion, bare_text
 from modeltap_evals.judge.material import Block, fenced
 from modeltap_evals.judge.model import Question
 
@@ -66,6 +67,10 @@ if the prompt does not say), "tone" (how it must sound; "" if the prompt does no
 (a list of the other rules, the most important first and at most {MOST_DRAWN_RULES}, each an \
 object with "name", two or three English words, and "text")."""
 
+_KEEP = """\
+The block earlier-rules holds the rules of this prompt's last version. Copy each of them exactly, \
+name and text, unless the prompt now contradicts it or has dropped it."""
+
 _TEXT = {"type": "string"}
 
 
@@ -87,10 +92,14 @@ def comparing(criteria: Criteria, conversation: Sequence[Block], a: str, b: str)
     )
 
 
-def drawing(system_prompt: str) -> Question:
+def drawing(system_prompt: str, earlier: Sequence[Rule]) -> Question:
     rules = {"type": "array", "items": _object({"name": _TEXT, "text": _TEXT})}
     schema = _object({"topic": _TEXT, "tone": _TEXT, "rules": rules})
-    return Question(_DRAW, fenced([("system", system_prompt)]), schema)
+    blocks = [("system", system_prompt)]
+    if not earlier:
+        return Question(_DRAW, fenced(blocks), schema)
+    blocks.append(("earlier-rules", "\n".join(f"{r.name}: {bare_text(r)}" for r in earlier)))
+    return Question(f"{_DRAW}\n\n{_KEEP}", fenced(blocks), schema)
 
 
 def _listed(criteria: Criteria) -> str:

@@ -1,0 +1,213 @@
+"""Hands each sampled reply to the judge once, and takes its scores."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from msgspec import Struct
+from pydantic import Field
+
+from modeltap.call import CallFields
+from modeltap.config import Config
+from modeltap.config.judge import AppJudgeConfig
+from modeltap.masking import mask_text
+from modeltap.scores import Score
+from modeltap_collector.api import ApiError, Arguments, Moment
+from modeltap_collector.calls.catalog import CallKey
+from modeltap_collector.calls.filters import Where
+from modeltap_collector.calls.view import COLUMNS, CallView, add_content
+from modeltap_collector.scores import write_scores
+from modeltap_collector.store import Store
+
+MOST_FAILURES = 3
+_QUEUE_LENGTH = 200
+_FRESH_SECONDS = 60  # a queue older than this is drawn up anew
+_LEAST_REST_SECONDS = 1.0
+_REST_FACTOR = 20  # so that looking for work takes a twentieth of a core at most
+_FIRST_RETRY = timedelta(seconds=10)
+_SAMPLE_STEPS = 1_000_000
+_LOST = "The judge stopped before it gave a verdict, and is not paid twice for one reply."
+
+_THE_CALL = "started_at = {at:DateTime64(6)} AND span_id = {span:String}"
+_CONTENT = f"""
+SELECT {COLUMNS}, ifNull(caller_prompt_version,
+    (SELECT nullIf(any(prompt_version), '') FROM call_prompts WHERE {_THE_CALL})) AS prompt_version
+FROM calls WHERE {_THE_CALL}
+"""
+_PLACE = f"""
+SELECT trace_id, span_id, started_at, duration_seconds, app, environment, upstream, api, operation,
+    outcome
+FROM calls WHERE {_THE_CALL}
+"""
+_OVERDUE = """
+SELECT started_at, span_id FROM judge_work
+WHERE state = 'taken' AND due_at < {now:DateTime64(6)}
+    AND due_at > {now:DateTime64(6)} - INTERVAL 30 DAY
+"""
+
+
+class Wanted(Arguments):
+    app: str | None = None
+    since: Moment | None = None  # None: as far back as the app's lookback_hours
+
+
+class GivenScore(Arguments):
+    name: str = Field(pattern=r"^judge\.", max_length=100)
+    value: float | None
+    reason: str | None = Field(max_length=4000)
+    series: str = Field(max_length=400)
+
+
+class Verdict(Arguments):
+    started_at: Moment
+    span_id: str
+    result: str = Field(pattern=r"^[a-z_]{1,20}$")  # "scored", or the problem
+    # "failed": nothing was paid, so it is worth another try. "untried": it was not even sent.
+    progress: Literal["finished", "failed", "untried"] = "finished"
+    scores: list[GivenScore] = []
+
+
+class Work(Struct):
+    call: CallView | None  # None: there is nothing to judge for now
+
+
+class _Waiting(Struct):
+    started_at: datetime
+    span_id: str
+
+    @property
+    def key(self) -> CallKey:
+        return self.started_at, self.span_id
+
+
+class Desk:
+    def __init__(self, store: Store, config: Config) -> None:
+        self._store = store
+        self._config = config
+        self._lock = threading.Lock()
+        self._queue: deque[CallKey] = deque()
+        self._queued_for = Wanted()
+        self._queued_at = self._rests_until = self._swept_at = -float("inf")
+        # Time for the rules to be drawn, for the verdict, and for a server that declines a schema.
+        self._lease = timedelta(
+            seconds=60 + 4 * (config.judge.timeout_seconds if config.judge else 0)
+        )
+
+    def take(self, wanted: Wanted) -> Work:
+        if wanted.app is not None and not self._config.app(wanted.app).live_judge:
+            raise ApiError(409, f"The collector's settings have no judge for the app {wanted.app}.")
+        now = datetime.now(UTC)
+        with self._lock:
+            self._refill(wanted, now)
+            while self._queue:
+                at, span_id = self._queue.popleft()
+                for call in self._store.rows(_CONTENT, {"at": at, "span": span_id}, type=CallView):
+                    add_content(self._store, [call], "full")
+                    self._note(call, "taken", "", now + self._lease)
+                    return Work(call)
+        return Work(None)
+
+    def finish(self, verdict: Verdict) -> None:
+        """Safe to repeat."""
+        key = {"at": verdict.started_at, "span": verdict.span_id}
+        for call in self._store.rows(_PLACE, key, type=CallFields):
+            write_scores(self._store, [(call, _score(given)) for given in verdict.scores])
+            now = datetime.now(UTC)
+            if verdict.progress == "finished":
+                self._note(call, "done", verdict.result, now)
+            elif verdict.progress == "untried":
+                self._note(call, "again", verdict.result, now)
+            else:
+                failures = self._failures(call) + 1
+                state = "again" if failures < MOST_FAILURES else "done"
+                self._note(call, state, verdict.result, now + _FIRST_RETRY * failures**3, failures)
+
+    def give_up_overdue(self, now: datetime) -> None:
+        """What a dead worker had taken may have been billed, so it stays unscored."""
+        lost = [GivenScore(name="judge.overall", value=None, reason=_LOST, series="")]
+        for row in self._store.rows(_OVERDUE, {"now": now}, type=_Waiting):
+            self.finish(
+                Verdict(started_at=row.started_at, span_id=row.span_id, result="lost", scores=lost)
+            )
+
+    def _refill(self, wanted: Wanted, now: datetime) -> None:
+        clock = time.monotonic()
+        if clock > self._swept_at + _FRESH_SECONDS:
+            self._swept_at = clock
+            self.give_up_overdue(now)
+        if wanted == self._queued_for:
+            is_fresh = self._queue and clock < self._queued_at + _FRESH_SECONDS
+            if is_fresh or (wanted.since is None and clock < self._rests_until):
+                return
+        self._queue = deque(self._waiting(wanted, now))
+        self._queued_for, self._queued_at = wanted, clock
+        rest = max(_LEAST_REST_SECONDS, _REST_FACTOR * (time.monotonic() - clock))
+        self._rests_until = clock + (rest if len(self._queue) < _QUEUE_LENGTH else 0)
+
+    def _waiting(self, wanted: Wanted, now: datetime) -> list[CallKey]:
+        """The newest answers, of sampled conversations, that nobody has taken."""
+        where, samples, starts = Where(), [], []
+        for is_app, settings in self._judged(wanted, where):
+            starts.append(wanted.since or now - timedelta(hours=settings.lookback_hours))
+            samples.append(
+                f"({is_app} AND started_at >= {where.bind(starts[-1], 'DateTime64(6)')} AND "
+                f"xxHash64(conversation_id) % {_SAMPLE_STEPS} < {settings.sample * _SAMPLE_STEPS})"
+            )
+        if not samples:
+            return []
+        is_recent = f"started_at >= {where.bind(min(starts), 'DateTime64(6)')}"
+        # A step that only calls a tool is seen as part of the answer that follows it.
+        query = f"""
+            SELECT started_at, span_id FROM calls
+            WHERE {is_recent} AND content_kept AND operation NOT IN ('side', 'embeddings')
+                AND outcome IN ('complete', 'truncated', 'refused')
+                AND (started_at, span_id) IN (
+                    SELECT started_at, span_id FROM call_links
+                    WHERE {is_recent} AND NOT helper AND ({" OR ".join(samples)})
+                        AND first_pass <= (SELECT max(pass) FROM checkpoints))
+                AND (started_at, span_id) NOT IN (
+                    SELECT started_at, span_id FROM judge_work WHERE {is_recent}
+                        AND (state != 'again' OR due_at > {where.bind(now, "DateTime64(6)")}))
+            ORDER BY started_at DESC, span_id DESC LIMIT {_QUEUE_LENGTH}"""
+        return [row.key for row in self._store.rows(query, where.parameters, type=_Waiting)]
+
+    def _judged(self, wanted: Wanted, where: Where) -> Iterator[tuple[str, AppJudgeConfig]]:
+        """An SQL condition on the app, with the settings for the apps that meet it."""
+        names = list(self._config.apps) if wanted.app is None else [wanted.app]
+        for name in names:
+            if settings := self._config.app(name).live_judge:
+                yield f"app = {where.bind(name)}", settings
+        if wanted.app is None and (settings := self._config.defaults.live_judge):
+            yield f"NOT has({where.bind(names, 'Array(String)')}, app)", settings
+
+    def _failures(self, call: CallFields) -> int:
+        query = f"SELECT max(failures) FROM judge_work WHERE {_THE_CALL}"
+        return int(self._store.value(query, {"at": call.started_at, "span": call.span_id}))
+
+    def _note(
+        self,
+        call: CallFields,
+        state: str,
+        result: str,
+        due_at: datetime,
+        failures: int | None = None,
+    ) -> None:
+        if failures is None:
+            failures = 0 if state == "done" else self._failures(call)
+        row = {"started_at": call.started_at, "span_id": call.span_id, "app": call.app}
+        row |= {"state": state, "result": result, "due_at": due_at, "failures": failures}
+        self._store.insert("judge_work", [row])
+
+
+def _score(given: GivenScore) -> Score:
+    return Score(
+        name=given.name,
+        value=given.value,
+        status="unscored" if given.value is None else "scored",
+        reason=given.reason and mask_text(given.reason),
+        source="judge",
+        series=given.series,
+    )
