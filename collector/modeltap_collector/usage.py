@@ -29,6 +29,7 @@ _TOKENS = [f"{kind}_tokens" for kind in ("input", "output", "cache_read", "cache
 _FIGURES = {
     "calls": "count()",
     "errors": "countIf(outcome = 'error')",
+    "mismatches": "countIf(model_check = 'mismatch' AND NOT fallback)",
     **{name: f"sum({name})" for name in _TOKENS},
     "known_cost_usd": "round(sum(cost_usd), 12)",
     "unpriced_calls": "countIf(cost_usd IS NULL AND outcome != 'error')",
@@ -57,6 +58,7 @@ class Figures(Struct, kw_only=True):
 
     calls: int = 0
     errors: int = 0
+    mismatches: int = 0  # served by a model that was neither asked for nor allowed
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_tokens: int | None = None

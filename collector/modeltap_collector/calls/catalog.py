@@ -67,6 +67,8 @@ class Catalog:
         self.resolvers: list[Callable[[str], Sequence[CallKey]]] = []
         # Each fills in its own fields of calls about to be shown.
         self.attachments: list[Callable[[Sequence[CallView]], None]] = []
+        # The same, for calls in a list only.
+        self.list_attachments: list[Callable[[Sequence[CallView]], None]] = []
         # Each gives the spans around the calls found for an id.
         self.span_sources: list[Callable[[str, Sequence[CallView]], Sequence[SpanView]]] = []
 
@@ -139,6 +141,8 @@ class Catalog:
         places = {(row.started_at, row.span_id): n for n, row in enumerate(rows[:limit])}
         calls = self.calls(list(places), detail)
         calls.sort(key=lambda call: places[call.started_at, call.span_id])
+        for attach in self.list_attachments:
+            attach(calls)
         return Page(calls, total, _cursor(rows[limit - 1]) if len(rows) > limit else None)
 
     def _keys(self, condition: str, any_id: str) -> list[CallKey]:

@@ -1,16 +1,26 @@
 // "/" goes to the search box; "j" and "k" go to the next and the previous row or call.
 
+import { go } from "./router.js";
+
 export function watchKeys() {
   document.addEventListener("keydown", (event) => {
     if (event.metaKey || event.ctrlKey || event.altKey) return;
     if (event.target.closest("input, textarea, select, dialog")) return;
     if (event.key === "/") {
       event.preventDefault();
-      (document.getElementById("search") ?? document.getElementById("quick-search")).select();
+      focusSearch();
     } else if (event.key === "j" || event.key === "k") {
       move(event.key === "j" ? 1 : -1);
     }
   });
+}
+
+async function focusSearch() {
+  const box = () =>
+    [...document.querySelectorAll(".search input")].find((each) => each.offsetWidth);
+  if (!box()) await go("/calls");
+  box()?.focus();
+  box()?.select();
 }
 
 function move(direction) {

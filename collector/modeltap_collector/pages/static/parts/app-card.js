@@ -6,7 +6,7 @@ import * as format from "../lib/format.js";
 import { alertPeriod, bySignal, changeList, loadChanges, signalName } from "./alerts.js";
 import { mean, signalChart } from "./chart.js";
 import { scopeName } from "./labels.js";
-import { attempt, badge, dotted } from "./widgets.js";
+import { attempt, badge, dotted, note } from "./widgets.js";
 
 const STATES = {
   alert: ["Alert", "bad"],
@@ -30,15 +30,29 @@ const LISTED = {
 
 export async function appCard(app, { isOpen, ...view }) {
   const body = h("div");
-  const fill = async () => body.hasChildNodes() || replace(body, await signals(app, view));
+  const fill = async () =>
+    body.hasChildNodes() || replace(body, wrongModel(app), await signals(app, view));
   if (isOpen) await fill();
   const head = h(
     "summary.card-head",
     h("h2", scopeName(app)),
     badge(...STATES[app.state]),
+    app.usage?.mismatches > 0 && badge("Wrong model", "bad"),
     h("span.aside", traffic(app.usage)),
   );
   return h("details.card.app", { open: isOpen, ontoggle: attempt(fill) }, head, body);
+}
+
+function wrongModel({ app, environment, usage }) {
+  if (!usage?.mismatches) return null;
+  const href = url("/calls", { app, environment, model_check: "mismatch", since: "24h" });
+  const calls = h("a", { href }, format.plural(usage.mismatches, "call"));
+  return note(
+    "fault",
+    "Another model than the one asked for served ",
+    calls,
+    " in the last 24 hours.",
+  );
 }
 
 function traffic(usage) {
@@ -79,7 +93,32 @@ async function signals({ app, environment }, { hours, alerts, signal }) {
       alert ? alertUrl(alert.id) : url("/calls", { ...scope, ...listed, since: "24h" }),
     );
   });
-  return [h("div.tiles", tiles), changeList(marked)];
+  const [ofAllCalls] = drawn.find((status) => status.signal === "retry")?.charts ?? [];
+  const volume = ofAllCalls && volumeTile(ofAllCalls, marked, url("/calls", scope));
+  return [h("div.tiles", tiles, volume), changeList(marked)];
+}
+
+function volumeTile({ start, calls }, changes, href) {
+  const first = calls.findIndex(Boolean);
+  // The last hour is not over yet.
+  const value = calls.map((count, hour) =>
+    hour < first || hour === calls.length - 1 ? null : count,
+  );
+  const chart = {
+    start,
+    unit: "count",
+    value,
+    baseline: [],
+    calls: value.map((count) => Number(count != null)),
+  };
+  const recent = mean(chart, "value", calls.length - 1 - RECENT_HOURS, calls.length);
+  return h(
+    "a.tile",
+    { href },
+    h("div.tile-name", h("span", "Traffic")),
+    h("div.tile-value", h("b", format.score(recent ?? calls.at(-1))), h("span", "calls an hour")),
+    signalChart(chart, { changes }),
+  );
 }
 
 /** Its figures are the alert's, or else those of the last day with calls. */
@@ -100,7 +139,11 @@ function tile(status, alert, changes, href) {
     h(
       "div.tile-value",
       h("b", spell(now)),
-      h("span", usual == null ? "learning" : `usually ${spell(usual)}`),
+      h(
+        "span",
+        ["tokens", "characters"].includes(chart.unit) && `${chart.unit}, `,
+        usual == null ? "learning" : `usually ${spell(usual)}`,
+      ),
     ),
     signalChart(chart, { changes, period: alert && alertPeriod(alert) }),
   );

@@ -46,6 +46,10 @@ export function callPanel(call, count) {
         within({ reasoning: call.reasoning_tokens }),
       ],
     ]),
+    h(
+      "div.actions",
+      ACTIONS.map((action) => action(call)),
+    ),
     scores.length > 0 && section("Scores", h("ul.scores", scores.map(scoreItem))),
     section("Your mark", markForm(call)),
     section(
@@ -84,10 +88,6 @@ export function callPanel(call, count) {
         ["Started", time(call.started_at)],
         ["Seen by", call.source !== "proxy" && call.source],
       ]),
-      h(
-        "div.actions",
-        ACTIONS.map((action) => action(call)),
-      ),
     ),
     ids({
       Span: call.span_id,

@@ -11,7 +11,7 @@ const LEAST_SHARE_SHOWN = 0.05;
 
 /** The mean of the hours from `start` up to `end`, by their calls. Sizes average as logarithms. */
 export function mean(chart, curve, start, end) {
-  const isPlain = chart.unit === "share" || chart.unit === "score";
+  const isPlain = ["share", "score", "count"].includes(chart.unit);
   let sum = 0;
   let calls = 0;
   for (let hour = Math.max(start, 0); hour < Math.min(end, chart.calls.length); hour++) {
@@ -25,6 +25,7 @@ export function mean(chart, curve, start, end) {
 
 /** Enough hours for a steady line. The average trails, so that no move shows before its cause. */
 export function smoothingHours(chart, size = "detailed") {
+  if (chart.unit === "count") return Math.ceil(chart.calls.length / 100);
   const perHour =
     chart.calls.reduce((sum, calls) => sum + calls, 0) / chart.calls.filter(Boolean).length;
   const hours = Math.max(CALLS_TO_AVERAGE[size] / perHour, chart.calls.length / 60);

@@ -90,9 +90,16 @@ function readable(json) {
   );
   const isCut = short.length > MOST_SHOWN;
   return [
-    h("pre", indented(short.slice(0, MOST_SHOWN))),
+    h("pre", indented(short.slice(0, MOST_SHOWN)).split("\n").map(line)),
     isCut && h("p.more", "It is cut short here. The download has all of it."),
   ];
+}
+
+/** A line that wraps keeps its indentation. */
+function line(text) {
+  const [, indent, key, rest] = /^( *)("[^"\\]*":)?(.*)$/s.exec(text);
+  const style = { paddingLeft: `${indent.length + 2}ch`, textIndent: "-2ch" };
+  return h("div", { style }, key && h("span.key", key), rest);
 }
 
 /** Works on the text, since parsing would round large numbers and drop repeated keys. */

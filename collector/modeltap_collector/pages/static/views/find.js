@@ -70,7 +70,7 @@ export async function findView({ id: kind, query, signal }) {
       label: "Search",
       value: query.q,
       kept: kind === "calls" ? query : shared(query, "calls"),
-      placeholder: "Paste any id, or type words from a message",
+      placeholder: "Any id, or words from a message",
     }),
     h(
       "div.toolbar",

@@ -13,6 +13,7 @@ import { card, dotted, note, pageHead, tabs, time } from "../parts/widgets.js";
 
 const MOST_SURPRISES = 6;
 const MOST_CALL_LINKS = 4;
+const CALLS_IN_SIGHT = 12;
 const NARROW = matchMedia("(width < 960px)");
 const SCOPES = {
   Call: "span_id",
@@ -75,7 +76,11 @@ export async function traceView({ id, query, signal }) {
   const shown = () => {
     const row = main.querySelector(".waterfall [aria-current]");
     if (row) row.closest(".waterfall").scrollTop = row.offsetTop - 120;
-    if (query.q) main.querySelector("mark")?.scrollIntoView({ block: "center" });
+    const isFarDown = byId.get(query.call)?.number > CALLS_IN_SIGHT;
+    const target =
+      main.querySelector("mark") ??
+      (isFarDown ? document.getElementById(`step-${query.call}`) : null);
+    target?.scrollIntoView({ block: "center" });
   };
   return {
     title,

@@ -1,0 +1,135 @@
+"""The JSON routes behind the pages."""
+
+import csv
+import io
+import json
+import subprocess
+
+import pytest
+
+from modeltap.client import CollectorError
+from modeltap.recording import target_of
+from tests.pages import scenes
+from tests.support.collector import exchange
+from tests.support.console import http
+from tests.support.programs import program
+from tests.support.replies import chat_reply, question
+
+
+@pytest.fixture(scope="module")
+def collector(make_collector):
+    return make_collector()
+
+
+def texts(step):
+    said = [*step["request"], *filter(None, [step["reply"]])]
+    return [piece["text"] for each in said for piece in each["pieces"]]
+
+
+def test_a_trace_gives_each_message_once_but_a_second_yes_again(collector):
+    talk = scenes.Talk("once", conversation="yes-yes")
+    collector.add(*talk.user("Yes").answer("Sure?").user("Yes").answer("Done.").exchanges)
+    collector.derive()
+    first, second = collector.get("/api/trace/yes-yes")["steps"]
+    assert texts(first) == [scenes.SYSTEM, "Yes", "Sure?"]
+    assert (texts(second), second["repeated"]) == (["Yes", "Done."], 3)
+
+
+def test_a_rewritten_history_shows_only_what_changed(collector):
+    talk = scenes.Talk("rewritten", conversation="rewritten")
+    for turn in range(8):
+        talk.user(f"Question {turn}").answer(f"Answer {turn}")
+    talk.messages[0] = {"role": "user", "content": "A summary"}
+    collector.add(*talk.user("Last").answer("Bye").exchanges)
+    collector.derive()
+    last = collector.get("/api/trace/rewritten")["steps"][-1]
+    assert (texts(last), last["repeated"]) == (["A summary", "Last", "Bye"], 16)
+
+
+def test_a_long_part_is_cut_short_and_says_where_the_rest_is(collector):
+    collector.add(*scenes.long_talk("cut", turns=2, result_bytes=2_000_000).exchanges)
+    collector.derive()
+    answer = http("GET", f"{collector.console_url}/api/trace/long-cut?q=ZEPPELIN")
+    assert len(answer.data) < 20_000
+    [result] = answer.json()["steps"][1]["reply"]["pieces"][0]["results"]
+    assert result["excerpt"].endswith("zeppelin\n")
+    assert len(collector.get(result["whole"])["text"]) == result["length"] > 1_990_000
+    assert http("GET", f"{collector.console_url}{result['whole']}9").status == 404
+
+
+def test_content_that_is_gone_shows_as_missing(collector):
+    [call] = collector.add(exchange(question("Soon gone"), app="gone"))
+    collector.store.execute("DELETE FROM contents WHERE app = 'gone' AND kind = 'message'")
+    [step] = collector.get(f"/api/trace/{call.span_id}")["steps"]
+    assert (step["missing"], texts(step)) == (1, ["Hi there."])
+    raw = collector.get(f"/api/calls/{call.span_id}/raw")
+    assert (raw["request"], raw["curl"]) == (None, None)
+
+
+def test_the_curl_command_sends_the_same_request_again(collector, upstream, tmp_path):
+    program("curl")
+    # Longer than one argument of a program may be.
+    request = question("It's $(touch made) `touch made` \\n %s 你好\n" * 5000, seed=2**63 - 1)
+    sent = exchange(request, headers={"openai-beta": "a'b"})
+    sent.target = target_of("openai", upstream.url, "POST", "/v1/chat/completions?v=[1]")
+    [call] = collector.add(sent)
+    command = collector.get(f"/api/calls/{call.span_id}/raw")["curl"]
+    environment = {"API_KEY": "mine", "PATH": "/usr/bin:/bin:/usr/local/bin"}
+    subprocess.run(
+        [program("bash")], input=command.encode(), cwd=tmp_path, env=environment, check=True
+    )
+    [received] = upstream.received
+    assert json.loads(received.body) == request
+    assert received.headers["authorization"] == "Bearer mine"
+    assert received.headers["openai-beta"] == "a'b"
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_list_shows_a_tool_step_under_the_request_of_its_task(collector):
+    collector.add(*scenes.troubled("listed").exchanges)
+    collector.derive()
+    previews = [call["preview"][:8] for call in collector.get("/api/calls", app="listed")["calls"]]
+    assert previews == ["Where is"] * 5 + ["Hi, do y"]
+
+
+def test_facets_offer_the_values_of_one_app(collector):
+    collector.add(*scenes.troubled("offered").exchanges, exchange(app="other"))
+    values = collector.get("/api/facets", app="offered")["values"]
+    assert {"offered", "other"} <= set(values["app"])
+    assert (values["tool"], values["user"]) == (["search", "track_parcel"], ["ada"])
+    assert values["model"] == [scenes.OTHER_MODEL, "claude-sonnet-4-5"]
+
+
+def test_usage_counts_a_resent_call_once_and_never_takes_unknown_for_zero(collector):
+    unpriced = exchange(
+        question(model="own"), chat_reply(model="own"), app="spend", at=86400 * 20000
+    )
+    priced = exchange(app="spend", at=86400 * 20001 - 1)
+    side = exchange(path="/v1/messages/count_tokens", app="spend")
+    collector.add(unpriced, priced, side)
+    collector.add(priced)
+    usage = collector.get("/api/usage", app="spend", by="Day, model")
+    assert [
+        (*row["key"].values(), row["calls"], row["known_cost_usd"]) for row in usage["rows"]
+    ] == [
+        ("2024-10-04", "gpt-4o-mini", 1, pytest.approx((10 * 0.15 + 5 * 0.6) / 1e6)),
+        ("2024-10-04", "own", 1, None),
+    ]
+    cut = collector.get("/api/usage", app="spend", by="model", limit=1)
+    assert (cut["groups"], cut["total"]["input_tokens"], cut["total"]["unpriced_calls"]) == (
+        2,
+        20,
+        1,
+    )
+    assert collector.get("/api/usage", model="own")["total"]["known_cost_usd"] is None
+    with pytest.raises(CollectorError, match="'day', 'app'"):
+        collector.get("/api/usage", by="colour")
+
+
+def test_the_export_holds_no_formula(collector):
+    users = ["=1+1", "+1", "-1", "@SUM(A1)", "＝1", 'a";=1+1', "Zoë"]
+    collector.add(*(exchange(app="sheet", headers={"x-modeltap-user": user}) for user in users))
+    answer = http("GET", f"{collector.console_url}/api/usage.csv?app=sheet&by=user")
+    rows = list(csv.DictReader(io.StringIO(answer.data.decode("utf-8-sig"))))
+    assert {row["user"] for row in rows} == {f"'{user}" for user in users[:5]} | set(users[5:])
+    assert {(row["calls"], row["cache_write_tokens"]) for row in rows} == {("1", "")}
