@@ -2,7 +2,9 @@
 
 import gzip
 import json
+import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from google.rpc.status_pb2 import Status
@@ -197,3 +199,22 @@ def test_damage_is_refused_or_read_and_never_raises_anything_else(kind, position
         assert json.dumps(str(error)).isascii()
     else:
         assert all(len(each.trace_id) == 32 for each in spans)
+
+
+def test_requests_that_wait_share_inserts_and_each_gets_its_own_answer(collector, monkeypatch, app):
+    inserts, insert = [], collector.store.insert
+    bodies = [encode(request(chat(), *[chat(spanId="")] * (n % 3), app=app)) for n in range(30)]
+
+    def slow_insert(table, rows):
+        if table == "calls":
+            inserts.append(len(rows))
+            time.sleep(0.2)
+        insert(table, rows)
+
+    monkeypatch.setattr(collector.store, "insert", slow_insert)
+    with ThreadPoolExecutor(30) as pool:
+        answers = list(pool.map(lambda body: post(collector, body).data, bodies))
+    partial = [ExportTraceServiceResponse.FromString(each).partial_success for each in answers]
+    assert [each.rejected_spans for each in partial] == [0, 1, 2] * 10
+    assert sum(inserts) == collector.get("/api/calls", app=app)["total"] == 30
+    assert max(inserts) > 1

@@ -1,9 +1,11 @@
-"""Stores the spans of one request: calls as calls, and the rest as their traces' context."""
+"""Stores spans: calls as calls, and the rest as their traces' context."""
 
+import asyncio
 import functools
-import threading
+import logging
 import time
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,24 +19,27 @@ from modeltap_collector.otlp.span import STATUS_ERROR, BadSpan, Origin, Resource
 from modeltap_collector.otlp.supplied import take_record
 from modeltap_collector.otlp.vocabulary import LABELS, facts_of, role_of, text_of
 
+log = logging.getLogger(__name__)
+
 _SPANS_AN_INSERT = 5000
 # The store may be restored behind our back, so content is soon stored again.
 _MEMORY_SECONDS = 120
 
 
-@dataclass
-class Rejections:
-    spans: int = 0
-    reason: str = ""  # of the first
+@dataclass(eq=False)
+class Delivery:
+    """The spans of one request, and what became of them."""
 
-    def add(self, reason: str, spans: int = 1) -> None:
-        self.spans += spans
-        self.reason = self.reason or reason
+    encoded: Sequence[tuple[Origin, Any]]
+    decode: Callable[[Origin, Any], Span]
+    is_stored: bool = False
+    rejections: Counter[str] = field(default_factory=Counter)  # by reason
 
 
 @dataclass
 class _Sorted:
-    records: list[Record] = field(default_factory=list)
+    size: int = 0
+    records: list[tuple[Record, Delivery]] = field(default_factory=list)
     others: list[tuple[Span, Values]] = field(default_factory=list)
     private_traces: set[str] = field(default_factory=set)
 
@@ -47,46 +52,57 @@ class Receiver:
         self._wake_deriver = collector.deriver.wake
         self._observer = Observer(collector.config)
         self._forgot_at = time.monotonic()
+        self._waiting: list[Delivery] = []
         # A record leans on the content of earlier ones, so they are made and stored in order.
-        self._lock = threading.Lock()
+        self._storing = asyncio.Lock()
 
-    def take(
-        self, encoded: Sequence[tuple[Origin, Any]], decode: Callable[[Origin, Any], Span]
-    ) -> Rejections:
+    async def take(self, delivery: Delivery) -> None:
         """Returns once every span is stored or rejected. Taking one twice changes nothing."""
-        rejections = Rejections()
-        for start in range(0, len(encoded), _SPANS_AN_INSERT):
-            with self._lock:
-                if time.monotonic() - self._forgot_at > _MEMORY_SECONDS:
-                    self._forget()
-                try:
-                    some = encoded[start : start + _SPANS_AN_INSERT]
-                    self._store_all(self._sort(some, decode, rejections), rejections)
-                except BaseException:
-                    self._forget()
-                    raise
-        return rejections
+        self._waiting.append(delivery)
+        async with self._storing:
+            # An insert costs as much as hundreds of spans, so all that wait share one.
+            if not delivery.is_stored:
+                group, self._waiting = dict.fromkeys([delivery, *self._waiting]), []
+                await asyncio.to_thread(self._take_together, group)
 
-    def _sort(
-        self,
-        encoded: Sequence[tuple[Origin, Any]],
-        decode: Callable[[Origin, Any], Span],
-        rejections: Rejections,
-    ) -> _Sorted:
+    def _take_together(self, group: Collection[Delivery]) -> None:
+        if time.monotonic() - self._forgot_at > _MEMORY_SECONDS:
+            self._forget()
+        try:
+            for found in self._in_batches(group):
+                self._store_all(found)
+        except BaseException:
+            self._forget()
+            raise
+        for delivery in group:
+            delivery.is_stored = True
+
+    def _in_batches(self, group: Collection[Delivery]) -> Iterator[_Sorted]:
         found = _Sorted()
-        for origin, data in encoded:
-            try:
-                self._sort_one(decode(origin, data), found)
-            except BadSpan as error:
-                rejections.add(str(error))
-            except RecursionError:
-                rejections.add("a span is nested too deeply")
-        return found
+        for delivery in group:
+            delivery.rejections.clear()  # of an attempt that failed
+            for origin, data in delivery.encoded:
+                try:
+                    self._sort_one(delivery.decode(origin, data), delivery, found)
+                except BadSpan as error:
+                    delivery.rejections[str(error)] += 1
+                except RecursionError:
+                    delivery.rejections["a span is nested too deeply"] += 1
+                except Exception as error:
+                    # The exception's text could quote the span.
+                    log.error("A span could not be read: %s.", type(error).__name__)
+                    delivery.rejections["a span could not be read"] += 1
+                    self._forget()
+                found.size += 1
+                if found.size == _SPANS_AN_INSERT:
+                    yield found
+                    found = _Sorted()
+        yield found
 
-    def _sort_one(self, span: Span, found: _Sorted) -> None:
+    def _sort_one(self, span: Span, delivery: Delivery, found: _Sorted) -> None:
         if names.RECORD in span.attributes:
             record = take_record(span.attributes[names.RECORD], self._config)
-            found.records.append(record)
+            found.records.append((record, delivery))
             app = record.call.app
         else:
             facts = _labels_of(span.origin.resource) | facts_of(span.attributes)
@@ -95,12 +111,12 @@ class Receiver:
             if role is None or role == "tool":
                 found.others.append((span, facts))
             else:
-                found.records.append(self._observer.record(span, facts, role, app))
+                found.records.append((self._observer.record(span, facts, role, app), delivery))
         if self._config.app(app).content == "none":
             # The spans around a call may name only their service, and quote the call all the same.
             found.private_traces.add(span.trace_id)
 
-    def _store_all(self, found: _Sorted, rejections: Rejections) -> None:
+    def _store_all(self, found: _Sorted) -> None:
         rows = [
             _context_row(span, facts, keeps_text=span.trace_id not in found.private_traces)
             for span, facts in found.others
@@ -109,9 +125,11 @@ class Receiver:
         self._store.insert("spans", rows)
         if any(row.tool for row in rows):
             self._wake_deriver()
-        if refused := self._ingest.add(found.records):
-            rejections.add("the store refused a call", len(refused))
+        if refused := set(map(id, self._ingest.add([record for record, _ in found.records]))):
             self._forget()
+            for record, delivery in found.records:
+                if id(record) in refused:
+                    delivery.rejections["the store refused a call"] += 1
 
     def _forget(self) -> None:
         self._observer.forget()

@@ -14,7 +14,7 @@ from prometheus_client import CollectorRegistry, Counter
 from modeltap.compression import TooLarge, Undecodable, inflate
 from modeltap_collector.otlp.json_body import json_span, read_json
 from modeltap_collector.otlp.protobuf_body import protobuf_span, read_protobuf
-from modeltap_collector.otlp.receiver import Receiver
+from modeltap_collector.otlp.receiver import Delivery, Receiver
 from modeltap_collector.otlp.span import MAX_SPANS, BadBody, TooMany
 from modeltap_collector.store import StoreError
 
@@ -28,6 +28,7 @@ _TOO_LARGE = (
 )
 # Bodies past this size wait for a turn, which bounds the memory of all requests together.
 _SMALL_BODY = 1 << 20
+_FEW_SPANS = 2048
 _AT_ONCE = 2
 _READ_SECONDS = 60
 _RETRY_SECONDS = 2
@@ -36,8 +37,8 @@ _RETRY_SECONDS = 2
 class TracesRoute:
     def __init__(self, receiver: Receiver, registry: CollectorRegistry) -> None:
         self._receiver = receiver
-        self._large_turns = asyncio.Semaphore(_AT_ONCE)
-        self._work_turns = asyncio.Semaphore(_AT_ONCE)
+        self._reading_turns = asyncio.Semaphore(_AT_ONCE)
+        self._unpacking_turns = asyncio.Semaphore(_AT_ONCE)
         self._spans = Counter(
             "modeltap_otlp_spans", "Spans that came over OTLP.", ["result"], registry=registry
         )
@@ -50,12 +51,7 @@ class TracesRoute:
         try:
             if (request.content_length or 0) > MAX_BODY:
                 raise TooLarge
-            async with AsyncExitStack() as turns:
-                body = await self._read(request, turns)
-                await turns.enter_async_context(self._work_turns)
-                encoding = request.headers.get("Content-Encoding", "")
-                answer = await asyncio.to_thread(self._take, body, kind, encoding)
-            return _response(kind, 200, answer)
+            return _response(kind, 200, self._answer(await self._receive(request, kind)))
         except (TooLarge, TooMany):
             return _failure(kind, 413, _TOO_LARGE)
         except Undecodable as error:
@@ -68,31 +64,51 @@ class TracesRoute:
             log.warning("Spans were not stored, and their sender will try again. %.200s", error)
             return _failure(kind, 503, "The store cannot take spans now.")
 
+    async def _receive(self, request: web.Request, kind: str) -> Delivery:
+        encoding = request.headers.get("Content-Encoding", "")
+        async with AsyncExitStack() as turns:
+            body = await self._read(request, turns)
+            async with self._unpacking_turns:
+                delivery, size = await asyncio.to_thread(_unpack, body, kind, encoding)
+                # One that takes much memory keeps its turn until it is stored.
+                if size > _SMALL_BODY or len(delivery.encoded) > _FEW_SPANS:
+                    await self._receiver.take(delivery)
+                    return delivery
+            await self._receiver.take(delivery)
+            return delivery
+
     async def _read(self, request: web.Request, turns: AsyncExitStack) -> bytes:
         chunks, size = [], 0
         async with asyncio.timeout(_READ_SECONDS):
             async for chunk in request.content.iter_any():
                 if size <= _SMALL_BODY < size + len(chunk):
-                    await turns.enter_async_context(self._large_turns)
+                    await turns.enter_async_context(self._reading_turns)
                 size += len(chunk)
                 if size > MAX_BODY:
                     raise TooLarge
                 chunks.append(chunk)
         return b"".join(chunks)
 
-    def _take(self, body: bytes, kind: str, encoding: str) -> Message:
-        body = inflate(body, encoding, MAX_BODY)
-        spans = read_json(body) if kind == _JSON else read_protobuf(body)
-        rejected = self._receiver.take(spans, json_span if kind == _JSON else protobuf_span)
-        self._accepted.inc(len(spans) - rejected.spans)
+    def _answer(self, delivery: Delivery) -> Message:
+        rejected = delivery.rejections.total()
+        self._accepted.inc(len(delivery.encoded) - rejected)
+        self._rejected.inc(rejected)
         answer = ExportTraceServiceResponse()
-        if rejected.spans:
-            self._rejected.inc(rejected.spans)
+        if rejected:
+            [(reason, _)] = delivery.rejections.most_common(1)
             # Most exporters never show a partial success.
-            log.warning("%d OTLP spans were rejected: %s.", rejected.spans, rejected.reason)
-            answer.partial_success.rejected_spans = rejected.spans
-            answer.partial_success.error_message = f"Rejected because {rejected.reason}."
+            log.warning("%d OTLP spans were rejected: %s.", rejected, reason)
+            answer.partial_success.rejected_spans = rejected
+            answer.partial_success.error_message = f"Rejected because {reason}."
         return answer
+
+
+def _unpack(body: bytes, kind: str, encoding: str) -> tuple[Delivery, int]:
+    """With its size once inflated."""
+    body = inflate(body, encoding, MAX_BODY)
+    if kind == _JSON:
+        return Delivery(read_json(body), json_span), len(body)
+    return Delivery(read_protobuf(body), protobuf_span), len(body)
 
 
 def _failure(kind: str, status: int, message: str) -> web.Response:
