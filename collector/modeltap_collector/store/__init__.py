@@ -1,7 +1,7 @@
 """ClickHouse, embedded or a server, behind one interface and one dialect of SQL."""
 
+from modeltap_collector.store.binding import Parameters
 from modeltap_collector.store.database import (
-    Parameters,
     QueryFailed,
     Store,
     StoreError,

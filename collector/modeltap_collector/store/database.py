@@ -3,9 +3,8 @@
 import functools
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
 from importlib import resources
 from typing import Any, TypeVar, overload
 
@@ -14,9 +13,9 @@ from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
 
 from modeltap.errors import ModeltapError
+from modeltap_collector.store.binding import Parameters, bind
 
 Row = TypeVar("Row")
-Parameters = Mapping[str, Any]
 
 
 SETTINGS = {
@@ -111,7 +110,7 @@ class Store:
     ) -> bytes:
         self.migrate()
         with self._client() as client:
-            return client.raw_query(sql, _bound(parameters), dict(settings or {}), output_format)
+            return client.raw_query(*bind(sql, parameters), dict(settings or {}), output_format)
 
     def read_only(self, sql: str, output_format: str, limits: Parameters) -> bytes:
         """Run a query of a user's, which ClickHouse does not let change anything."""
@@ -123,7 +122,7 @@ class Store:
     def execute(self, sql: str, parameters: Parameters | None = None) -> None:
         self.migrate()
         with self._client() as client:
-            client.command(sql, _bound(parameters))
+            client.command(*bind(sql, parameters))
 
     def insert(self, table: str, rows: Sequence[object]) -> None:
         """Insert structs or dicts. A field left out takes its column's default."""
@@ -193,20 +192,3 @@ def migration_scripts() -> dict[str, str]:
 @functools.cache
 def _decoder(row_type: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(row_type)
-
-
-def _bound(parameters: Parameters | None) -> dict[str, Any] | None:
-    return {name: _plain(value) for name, value in parameters.items()} if parameters else None
-
-
-def _plain(value: Any) -> Any:
-    """The client would cut a datetime to whole seconds, and fail on a lone surrogate."""
-    if isinstance(value, datetime):
-        return value.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "microseconds")
-    if isinstance(value, str):
-        return value if value.isascii() else value.encode(errors="replace").decode()
-    if isinstance(value, tuple):
-        return tuple(map(_plain, value))
-    if isinstance(value, list | set | frozenset):
-        return [_plain(item) for item in value]
-    return value

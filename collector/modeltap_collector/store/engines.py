@@ -64,7 +64,6 @@ def _server(url: str) -> Store:
             password=unquote(parts.password or ""),
             settings=SETTINGS,
             autogenerate_session_id=False,
-            form_encode_query_params=True,  # lists of ids outgrow a URL
             query_retries=0,
         )
         return _using(client, unquote(parts.path.strip("/")) or DATABASE)
