@@ -1,8 +1,8 @@
 """Spans a second that one core of the collector takes: python -m benchmarks.otlp [KIND]...
 
-It posts distinct spans to `modeltap collector` in batches of 512, as an SDK does, and divides by
-the CPU time of the whole process, embedded ClickHouse included. "Received" is until the last batch
-is acknowledged, with the deriver running beside it; "derived" is until every call is counted too.
+It posts distinct spans over HTTP in batches of 512, as an SDK does, and divides by the process's
+CPU time, which includes the sender and embedded ClickHouse. "Received" is until the last batch is
+stored and acknowledged. "Derived" adds linking the calls into tasks and counting them.
 """
 
 import json
@@ -11,15 +11,14 @@ import secrets
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
-import psutil
-
 from tests.otlp.spans import JSON, PROTOBUF, chat, encode, post, request, said, span
-from tests.support.product import Product
-from tests.support.waiting import eventually
+from tests.support.collector import LocalCollector
 
-BATCH, BATCHES = 512, 40
+BATCH, BATCHES = 512, 30
 TARGET = 10_000
 WORDS = [secrets.token_hex(3) for _ in range(5000)]
 
@@ -72,36 +71,30 @@ def batches(make, encoding, count):
 
 def measure(make, encoding):
     warm_up, *bodies = batches(make, encoding, 1 + BATCHES)
-    with tempfile.TemporaryDirectory() as folder:
-        product = Product(Path(folder), "http://127.0.0.1:9")
-        try:
-            product.start("collector")
-            main = psutil.Process(product.processes["collector"].pid)
-
-            def cpu_seconds():
-                return sum(sum(p.cpu_times()[:2]) for p in (main, *main.children(recursive=True)))
-
-            def wait_until_counted(calls):
-                if make is not plain:
-                    eventually(lambda: time.sleep(1) or product.metric("calls_total") == calls, 300)
-
-            post(product, warm_up, encoding)
-            wait_until_counted(BATCH)
-            start = cpu_seconds()
-            for body in bodies:
-                assert post(product, body, encoding).status == 200
-            received = cpu_seconds() - start
-            wait_until_counted(BATCH * (1 + BATCHES))
-            derived = cpu_seconds() - start
-            assert product.metric("otlp_spans_total", result="accepted") == BATCH * (1 + BATCHES)
-        finally:
-            product.kill()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(LocalCollector(Path(folder))) as collector,
+    ):
+        post(collector, warm_up, encoding)
+        collector.derive()
+        start = time.process_time()
+        for body in bodies:
+            assert post(collector, body, encoding).status == 200
+        received = time.process_time() - start
+        collector.derive()
+        derived = time.process_time() - start
+        stored = collector.store.value(
+            f"SELECT count() FROM {'spans' if make is plain else 'calls'}"
+        )
+        assert stored == BATCH * (1 + BATCHES)
     return BATCH * BATCHES / received, BATCH * BATCHES / derived
 
 
 if __name__ == "__main__":
     print(f"{'spans':16}{'received/s':>12}{'derived/s':>12}  target {TARGET:,} received")
     for name in sys.argv[1:] or KINDS:
-        received, derived = measure(*KINDS[name])
+        # A process can embed one data directory.
+        with ProcessPoolExecutor(1) as pool:
+            received, derived = pool.submit(measure, *KINDS[name]).result()
         verdict = "met" if received >= TARGET else "missed"
         print(f"{name:16}{received:12,.0f}{derived:12,.0f}  {verdict}", flush=True)
