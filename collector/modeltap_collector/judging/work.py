@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
@@ -83,14 +84,20 @@ class _Waiting(Struct):
         return self.started_at, self.span_id
 
 
+@dataclass
+class _Queue:
+    keys: list[CallKey] = field(default_factory=list)  # the next is last
+    stale_at: float = 0  # on the monotonic clock
+    rests_until: float = 0
+
+
 class Desk:
     def __init__(self, store: Store, config: Config) -> None:
         self._store = store
         self._config = config
         self._lock = threading.Lock()
-        self._queue: deque[CallKey] = deque()
-        self._queued_for = Wanted()
-        self._queued_at = self._rests_until = self._swept_at = -float("inf")
+        self._queues: dict[tuple[str | None, datetime | None], _Queue] = {}
+        self._sweep_at = 0.0
         # Time for the rules to be drawn, for the verdict, and for a server that declines a schema.
         self._lease = timedelta(
             seconds=60 + 4 * (config.judge.timeout_seconds if config.judge else 0)
@@ -101,9 +108,15 @@ class Desk:
             raise ApiError(409, f"The collector's settings have no judge for the app {wanted.app}.")
         now = datetime.now(UTC)
         with self._lock:
-            self._refill(wanted, now)
-            while self._queue:
-                at, span_id = self._queue.popleft()
+            if time.monotonic() >= self._sweep_at:
+                self._sweep_at = time.monotonic() + _FRESH_SECONDS
+                self.give_up_overdue(now)
+            keys = self._queue(wanted, now).keys
+            while keys:
+                at, span_id = keys[-1]
+                for queue in self._queues.values():
+                    with suppress(ValueError):
+                        queue.keys.remove((at, span_id))
                 for call in self._store.rows(_CONTENT, {"at": at, "span": span_id}, type=CallView):
                     add_content(self._store, [call], "full")
                     self._note(call, "taken", "", now + self._lease)
@@ -133,19 +146,21 @@ class Desk:
                 Verdict(started_at=row.started_at, span_id=row.span_id, result="lost", scores=lost)
             )
 
-    def _refill(self, wanted: Wanted, now: datetime) -> None:
+    def _queue(self, wanted: Wanted, now: datetime) -> _Queue:
         clock = time.monotonic()
-        if clock > self._swept_at + _FRESH_SECONDS:
-            self._swept_at = clock
-            self.give_up_overdue(now)
-        if wanted == self._queued_for:
-            is_fresh = self._queue and clock < self._queued_at + _FRESH_SECONDS
-            if is_fresh or (wanted.since is None and clock < self._rests_until):
-                return
-        self._queue = deque(self._waiting(wanted, now))
-        self._queued_for, self._queued_at = wanted, clock
+        # An age such as "7d" is a later time with each request.
+        name = wanted.app, wanted.since and wanted.since.replace(second=0, microsecond=0)
+        queue = self._queues.get(name, _Queue())
+        if (queue.keys and clock < queue.stale_at) or clock < queue.rests_until:
+            return queue
+        keys = self._waiting(wanted, now)[::-1]
         rest = max(_LEAST_REST_SECONDS, _REST_FACTOR * (time.monotonic() - clock))
-        self._rests_until = clock + (rest if len(self._queue) < _QUEUE_LENGTH else 0)
+        may_rest = wanted.since is None and len(keys) < _QUEUE_LENGTH
+        self._queues = {
+            n: q for n, q in self._queues.items() if clock < max(q.stale_at, q.rests_until)
+        }
+        self._queues[name] = _Queue(keys, clock + _FRESH_SECONDS, clock + rest if may_rest else 0)
+        return self._queues[name]
 
     def _waiting(self, wanted: Wanted, now: datetime) -> list[CallKey]:
         """The newest answers, of sampled conversations, that nobody has taken."""

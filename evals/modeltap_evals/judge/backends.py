@@ -63,6 +63,8 @@ class _Backend(ABC):
             "base_url": self._destination.base_url,
             "timeout": self._settings.timeout_seconds,
             "max_retries": retries,
+            # In case the upstream is itself a modeltap proxy.
+            "default_headers": {"x-modeltap-replay": "1"},
         }
         trust: ssl.SSLContext | bool = self._destination.trust() or True
         # A redirect would take the content somewhere that start-up did not name.

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -74,6 +75,8 @@ def read_labels(path: Path, client: Client | None = None) -> Labels:
             continue
         rule = re.sub(r"\s+", "-", row.text("rule").strip().lower()).removeprefix(PREFIX)
         example = Example(place, _reply(row, client), _verdict(row), rule or OVERALL)
+        if example.passes and not example.reply.message.parts:
+            raise row.error(f"it passes, but has no reply in a column named {_names('reply')}")
         first = seen.setdefault((example.case, example.rule), example)
         if first is example:
             labels.add(example)
@@ -113,7 +116,7 @@ def read_marks(client: Client, app: str, most: int) -> Labels:
 
 
 def _verdict(row: Row) -> bool:
-    typed = row.text("label").strip()
+    typed = unicodedata.normalize("NFKC", row.text("label")).strip()
     # Spreadsheets write 1 as 1.0 or 1,00, and emoji carry modifiers.
     word = re.sub(r"(?<=^[01])[.,]0{1,2}$|[.!]$|[\ufe0f\U0001f3fb-\U0001f3ff]", "", typed.lower())
     if word not in _VERDICTS:

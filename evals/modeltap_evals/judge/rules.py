@@ -13,7 +13,7 @@ import msgspec
 from pydantic import TypeAdapter, ValidationError
 
 from modeltap.client import Client
-from modeltap.config.judge import Rule, Rules, name_for
+from modeltap.config.judge import MAX_RULES, Rule, Rules, name_for
 from modeltap.errors import ModeltapError
 from modeltap.tables import read_text
 from modeltap_evals.judge import questions
@@ -78,7 +78,7 @@ def draw(judge: Judge, system_prompt: str, earlier: Sequence[Rule] = ()) -> tupl
         name = known.get(text) or name_for(rule.name, taken)
         if text and name not in taken:
             rules.append(Rule(name=name, text=text))
-    return tuple(rules)
+    return tuple(rules[:MAX_RULES])
 
 
 class Rulebook:

@@ -25,6 +25,7 @@ _IDLE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 120.0
 _QUIET_SECONDS = 3600  # between two warnings of one kind
 _SETUP: Problem = "setup"  # a fault that the user can mend, such as a missing file of facts
+_LASTING = ("auth", "budget", "unreachable", _SETUP)
 
 
 class Worker:
@@ -32,7 +33,7 @@ class Worker:
 
     def __init__(self, judge: Judge, config: Config, client: Client) -> None:
         self.results: Counter[str] = Counter()
-        self.trouble: str | None = None  # why the last reply must be tried again
+        self.trouble: str | None = None  # a fault that a short wait will not mend
         self._judge = judge
         self._config = config
         self._client = client
@@ -61,7 +62,7 @@ class Worker:
 
         def work() -> None:
             try:
-                while not self._stopping.is_set() and self.step(wanted):
+                while self._may_go_on() and self.step(wanted):
                     if self.trouble:
                         self._stopping.set()
             except CollectorError as error:
@@ -125,7 +126,7 @@ class Worker:
                 self._paused_until = time.monotonic() + self._pause
             elif judgement.usages:
                 self._pause = 0
-            if result in (*UNPAID, _SETUP):
+            if result in _LASTING or self._pause == _LONGEST_PAUSE_SECONDS:
                 self.trouble = reason
         if result not in ("scored", "refusal", "incomplete"):
             self._warn(result, reason)
@@ -141,8 +142,12 @@ class Worker:
         for thread in self._threads:
             thread.start()
 
+    def _may_go_on(self) -> bool:
+        """Waits out any pause."""
+        return not self._stopping.wait(max(self._paused_until - time.monotonic(), 0))
+
     def _follow(self) -> None:
-        while not self._stopping.wait(max(self._paused_until - time.monotonic(), 0)):
+        while self._may_go_on():
             try:
                 if self.step():
                     continue
