@@ -3,12 +3,16 @@
 import csv
 import io
 import json
+import random
 import subprocess
+import time
 
 import pytest
 
 from modeltap.client import CollectorError
 from modeltap.recording import target_of
+from modeltap.scores import Score
+from modeltap_collector.scores import write_scores
 from tests.pages import scenes
 from tests.support.collector import exchange
 from tests.support.console import http
@@ -133,3 +137,56 @@ def test_the_export_holds_no_formula(collector):
     rows = list(csv.DictReader(io.StringIO(answer.data.decode("utf-8-sig"))))
     assert {row["user"] for row in rows} == {f"'{user}" for user in users[:5]} | set(users[5:])
     assert {(row["calls"], row["cache_write_tokens"]) for row in rows} == {("1", "")}
+
+
+@pytest.fixture(scope="module")
+def ranked(collector):
+    """Calls that tie in time, latency and score, with resent and superseded rows among them."""
+    draw, now = random.Random(1), time.time()
+    sent = [
+        exchange(
+            app="ranked",
+            at=now - draw.choice((60, 61, 62, 200_000, draw.uniform(100, 400_000))),
+            seconds=draw.choice((1, 2, 3)),
+        )
+        for _ in range(80)
+    ]
+    calls = collector.add(*sent)
+    collector.add(*sent[::2])
+    gone = {call.span_id for call in calls if call.duration_seconds > 2.5 and draw.random() < 0.8}
+    collector.store.execute(
+        """INSERT INTO calls SELECT * REPLACE (1 AS superseded, version + 1 AS version)
+        FROM calls WHERE span_id IN {gone:Array(String)}""",
+        {"gone": gone},
+    )
+    scores = [
+        (call, Score(name=name, value=draw.choice((0, 0.5, 1)), source="feedback"))
+        for call in calls[:50]
+        for name in ("a", "b")
+    ]
+    write_scores(collector.store, scores)
+    calls = collector.get("/api/calls", app="ranked", limit=1000, content="none")["calls"]
+    assert len(calls) == 80 - len(gone)
+    return calls
+
+
+def lowest(call):
+    return -min((score["value"] for score in call["scores"]), default=9)
+
+
+@pytest.mark.parametrize(
+    ("query", "rank"),
+    [
+        ({}, lambda call: 0),
+        ({"retry": False}, lambda call: 0),
+        ({"sort": "latency"}, lambda call: call["duration_seconds"]),
+        ({"sort": "score"}, lowest),
+    ],
+)
+def test_shortlists_neither_skip_nor_repeat_a_call(collector, ranked, query, rank):
+    listed, cursor = [], ""
+    while cursor is not None:
+        page = collector.get("/api/calls/summaries", app="ranked", limit=6, cursor=cursor, **query)
+        listed, cursor = listed + page["calls"], page["next"]
+    ordered = sorted(ranked, key=lambda call: (rank(call), call["started_at"], call["span_id"]))
+    assert [call["span_id"] for call in listed] == [call["span_id"] for call in ordered[::-1]]

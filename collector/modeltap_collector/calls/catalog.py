@@ -4,6 +4,7 @@ import base64
 import binascii
 import re
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Any, Literal
 
@@ -11,7 +12,9 @@ import msgspec
 from msgspec import Struct
 
 from modeltap_collector.api import ApiError
+from modeltap_collector.calls import shortlists
 from modeltap_collector.calls.filters import CallFilter, Where, own_conditions
+from modeltap_collector.calls.shortlists import Shortlist
 from modeltap_collector.calls.view import COLUMNS, CallView, Detail, add_content
 from modeltap_collector.store import Store
 
@@ -49,9 +52,17 @@ class Page(Struct):
     next: str | None
 
 
+class _Place(Struct):
+    started_at: datetime
+    span_id: str
+    rank: float = 0
+
+
 class Catalog:
     def __init__(self, store: Store) -> None:
         self._store = store
+        # Queries that do not need each other's answers run side by side. Counts can be slow.
+        self._pool, self._counting = (ThreadPoolExecutor(4, name) for name in ("lookup", "count"))
         # Each adds the conditions for its own fields of a filter.
         self.filters: list[Callable[[CallFilter, Where], None]] = [own_conditions]
         # Each gives an SQL number to sort by, highest first.
@@ -80,8 +91,10 @@ class Catalog:
 
     def lookup(self, any_id: str, detail: Detail = "full") -> Found:
         any_id = normal_id(any_id)
-        calls = self.calls(self.resolve(any_id), detail)
-        spans = [span for source in self.span_sources for span in source(any_id, calls)]
+        calls = self._stored(self.resolve(any_id))
+        sources = [self._pool.submit(source, any_id, calls) for source in self.span_sources]
+        self._complete(calls, detail)
+        spans = [span for source in sources for span in source.result()]
         return Found(calls, sorted(spans, key=lambda span: span.started_at))
 
     def require(self, any_id: str, detail: Detail = "full") -> Found:
@@ -101,49 +114,104 @@ class Catalog:
         looks_own = _TRACE_ID.fullmatch(any_id) or _SPAN_ID.fullmatch(any_id)
         if looks_own and (keys := self._keys(f"{own} = lower({{id:String}})", any_id)):
             return keys
-        for resolve in self.resolvers:
-            if found := resolve(any_id):
-                return found
-        return self._keys("response_id = {id:String} OR request_id = {id:String}", any_id)
+        condition = "response_id = {id:String} OR request_id = {id:String}"
+        of_provider = self._pool.submit(self._keys, condition, any_id)
+        found = next(filter(None, (resolve(any_id) for resolve in self.resolvers)), None)
+        return next(filter(None, (found, of_provider.result())), [])
 
     def calls(self, keys: Sequence[CallKey], detail: Detail = "full") -> list[CallView]:
         """The newest `MAX_LOOKUP_CALLS` of these calls, oldest first."""
-        if not keys:
-            return []
+        return self._complete(self._stored(keys), detail)
+
+    def page(
+        self, wanted: CallFilter, sort: Sort, limit: int, cursor: str | None, detail: Detail
+    ) -> Page:
+        total = self._counting.submit(self.total, wanted)
+        keys, next_cursor = self.ranked(wanted, sort, limit, cursor)
+        return Page(self.listed(keys, detail), total.result(), next_cursor)
+
+    def total(self, wanted: CallFilter) -> int:
+        where = self.where(wanted)
+        return int(self._store.value(f"SELECT count() FROM calls WHERE {where}", where.parameters))
+
+    def ranked(
+        self, wanted: CallFilter, sort: Sort, limit: int, cursor: str | None
+    ) -> tuple[list[CallKey], str | None]:
+        """The keys of one page in their order, and the cursor of the next."""
+        after = None
+        if cursor:
+            rank, started_at, span_id = _read_cursor(cursor)
+            after = _Place(started_at, span_id, rank)
+        shortlist = self._shortlist(wanted, sort, 2 * limit + 10, after)
+        rows = self._places(shortlist, sort, limit + 1, after) if shortlist else []
+        if len(rows) <= limit and not (shortlist and shortlist.is_whole):
+            rows = self._places(Shortlist(wanted), sort, limit + 1, after)
+        keys = [(row.started_at, row.span_id) for row in rows[:limit]]
+        return keys, _cursor(rows[limit - 1]) if len(rows) > limit else None
+
+    def listed(
+        self, keys: Sequence[CallKey], detail: Detail, columns: str = COLUMNS
+    ) -> list[CallView]:
+        """These calls in this order. A field outside `columns` keeps its default."""
+        places = {key: n for n, key in enumerate(keys)}
+        calls = self._complete(self._stored(keys, columns), detail)
+        for attach in self.list_attachments:
+            attach(calls)
+        return sorted(calls, key=lambda call: places[call.started_at, call.span_id])
+
+    def _stored(self, keys: Sequence[CallKey], columns: str = COLUMNS) -> list[CallView]:
         query = f"""
-            SELECT {COLUMNS} FROM calls WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}}
+            SELECT {columns} FROM calls PREWHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}}
             ORDER BY started_at, span_id"""
         newest = sorted(keys)[-MAX_LOOKUP_CALLS:]
-        calls = self._store.rows(query, {"keys": newest}, type=CallView)
+        return self._store.rows(query, {"keys": newest}, type=CallView) if keys else []
+
+    def _complete(self, calls: list[CallView], detail: Detail) -> list[CallView]:
         add_content(self._store, calls[::-1], detail)
         for attach in self.attachments if calls else ():
             attach(calls)
         return calls
 
-    def page(
-        self, wanted: CallFilter, sort: Sort, limit: int, cursor: str | None, detail: Detail
-    ) -> Page:
-        where = self.where(wanted)
-        total = self._store.value(f"SELECT count() FROM calls WHERE {where}", where.parameters)
-        rank = f"toFloat64({self.sorts[sort](wanted, where)})"
-        if cursor:
-            last_rank, started_at, span_id = _read_cursor(cursor)
-            moment = where.bind(started_at, "DateTime64(6)")
-            last = f"({where.bind(last_rank, 'Float64')}, {moment}, {where.bind(span_id)})"
-            where.add(f"({rank}, started_at, span_id) < {last}")
-            if sort == "time":
-                where.add(f"started_at <= {moment}")
+    def _shortlist(
+        self, wanted: CallFilter, sort: Sort, size: int, after: _Place | None
+    ) -> Shortlist | None:
+        if sort == "score":
+            return shortlists.lowest_scored(self._store, wanted, size)
+        own = Where()
+        own_conditions(wanted, own)
+        if own.conditions != self.where(wanted).conditions:
+            return (
+                shortlists.newest(wanted, after.started_at if after else None)
+                if sort == "time"
+                else None
+            )
+        rank = self._rank(wanted, sort, own, after)
+        return shortlists.highest(self._store, wanted, own, rank, size)
+
+    def _places(
+        self, shortlist: Shortlist, sort: Sort, limit: int, after: _Place | None
+    ) -> list[_Place]:
+        if shortlist.leaders == []:
+            return []
+        where = self.where(shortlist.wanted)
+        rank = self._rank(shortlist.wanted, sort, where, after)
+        shortlist.narrow(where, rank)
         order = "" if sort == "time" else "rank DESC, "
         query = f"""
             SELECT {rank} AS rank, started_at, span_id FROM calls {where.join} WHERE {where}
-            ORDER BY {order}started_at DESC, span_id DESC LIMIT {limit + 1}"""
-        rows = self._store.rows(query, where.parameters, type=_Place) if total else []
-        places = {(row.started_at, row.span_id): n for n, row in enumerate(rows[:limit])}
-        calls = self.calls(list(places), detail)
-        calls.sort(key=lambda call: places[call.started_at, call.span_id])
-        for attach in self.list_attachments:
-            attach(calls)
-        return Page(calls, total, _cursor(rows[limit - 1]) if len(rows) > limit else None)
+            ORDER BY {order}started_at DESC, span_id DESC LIMIT {limit}"""
+        return self._store.rows(query, where.parameters, type=_Place)
+
+    def _rank(self, wanted: CallFilter, sort: Sort, where: Where, after: _Place | None) -> str:
+        """The SQL to sort by. It narrows `where` to the calls that come `after`."""
+        rank = f"toFloat64({self.sorts[sort](wanted, where)})"
+        if after:
+            moment = where.bind(after.started_at, "DateTime64(6)")
+            last = f"({where.bind(after.rank, 'Float64')}, {moment}, {where.bind(after.span_id)})"
+            where.add(f"({rank}, started_at, span_id) < {last}")
+            if sort == "time":
+                where.add(f"started_at <= {moment}")
+        return rank
 
     def _keys(self, condition: str, any_id: str) -> list[CallKey]:
         # What FINAL would do, on the few rows that the indexes find.
@@ -159,12 +227,6 @@ def normal_id(typed: str) -> str:
     """An id as it was meant, from one as it was pasted."""
     typed = typed.strip().strip("\"'")
     return parent[1] if (parent := _TRACEPARENT.fullmatch(typed)) else typed
-
-
-class _Place(Struct):
-    started_at: datetime
-    span_id: str
-    rank: float = 0
 
 
 def _cursor(place: _Place) -> str:

@@ -5,6 +5,7 @@ import { go } from "./router.js";
 export function watchKeys() {
   document.addEventListener("keydown", (event) => {
     if (event.metaKey || event.ctrlKey || event.altKey) return;
+    if (event.key === "ArrowDown" && event.target.id === "search") return move(1);
     if (event.target.closest("input, textarea, select, dialog")) return;
     if (event.key === "/") {
       event.preventDefault();

@@ -44,12 +44,7 @@ const opening = (label, address) => ({
   label,
   kind: "main",
   cell: (row) =>
-    rowLink(
-      address(row),
-      row.preview
-        ? h("bdi", row.preview)
-        : h("span.faint", row.operation === "side" ? row.path : "No text"),
-    ),
+    rowLink(address(row), row.preview ? h("bdi", row.preview) : h("span.faint", "No text")),
 });
 
 const troubles = (row) => [

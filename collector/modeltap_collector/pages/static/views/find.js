@@ -40,17 +40,18 @@ const LISTS = {
       input: "Longest input",
       output: "Longest output",
     },
-    fixed: { content: "none" },
+    route: "/api/calls/summaries",
   },
   tasks: { noun: "task", table: taskTable, ...TASK_LISTS },
   conversations: { noun: "conversation", table: conversationTable, ...TASK_LISTS },
 };
 const LOOKS_LIKE_ID = /^(?=.*\d)["']?[\w:./-]{12,}["']?$/;
 
-export async function findView({ id: kind, query, signal }) {
+export async function findView({ id: kind, query: { content, ...query }, signal }) {
+  // `content` is a parameter of /api/calls that selects no calls.
   const list = LISTS[kind];
   const [answer, named] = await Promise.all([
-    get(`/api/${kind}`, { ...query, ...list.fixed }, signal).catch(unlessRefused),
+    get(list.route ?? `/api/${kind}`, query, signal).catch(unlessRefused),
     knownId(query.q, signal),
   ]);
   if (named && (!answer[kind]?.length || LOOKS_LIKE_ID.test(named)))
@@ -63,7 +64,7 @@ export async function findView({ id: kind, query, signal }) {
     query.sort === "time" ? "" : query.sort,
   );
   const own = ["sort", "cursor", ...(kind === "calls" ? ["q"] : [])];
-  const content = [
+  const page = [
     h("h1.unseen", "Find"),
     searchBox({
       id: "search",
@@ -91,14 +92,14 @@ export async function findView({ id: kind, query, signal }) {
       { "aria-label": "Results" },
       answer[kind]?.length
         ? [
-            h("div.card-head", h("h2", tally(answer, kind)), sorts),
+            h("div.card-head", tally(answer, kind, query, signal), sorts),
             list.table(answer[kind], query),
             pager(answer, query),
           ]
         : nothing(answer, kind, query),
     ),
   ];
-  return { title: query.q ? `${query.q} · Find` : "Find", content };
+  return { title: query.q ? `${query.q} · Find` : "Find", content: page };
 }
 
 /** A filter that the API refuses stays on the page, where it can be removed. */
@@ -121,8 +122,15 @@ async function knownId(typed, signal) {
 const shared = (query, kind) =>
   Object.fromEntries(Object.entries(query).filter(([name]) => LISTS[kind].filters.includes(name)));
 
-const tally = (answer, kind) =>
-  answer.total == null ? format.sentenceCase(kind) : format.plural(answer.total, LISTS[kind].noun);
+/** Calls are counted once they are shown, since a count has to read every match. */
+function tally(answer, kind, { sort, cursor, limit, ...filters }, signal) {
+  const heading = h("h2", format.sentenceCase(kind));
+  const show = ({ total }) => (heading.textContent = format.plural(total, LISTS[kind].noun));
+  if (answer.total != null) show(answer);
+  else if (!answer.next && !cursor) show({ total: answer[kind].length });
+  else if (kind === "calls") get("/api/calls/count", filters, signal).then(show, () => {});
+  return heading;
+}
 
 function pager({ next }, { cursor }) {
   if (!next && !cursor) return null;

@@ -27,8 +27,8 @@ export async function overviewView({ query, signal }) {
   const apps = withTraffic(drift.apps, usage.rows);
   const isNew = apps.every((app) => app.state === "learning");
   const latest =
-    isNew && (await get("/api/calls", { ...scope, limit: LATEST_CALLS, content: "none" }, signal));
-  if (isNew && !latest.total && !query.app) return welcomeView(signal);
+    isNew && (await get("/api/calls/summaries", { ...scope, limit: LATEST_CALLS }, signal));
+  if (isNew && !latest.calls.length && !query.app) return welcomeView(signal);
 
   const states = (found) => found.map((alert) => alert.id + alert.state).join();
   every(
@@ -67,7 +67,7 @@ export async function overviewView({ query, signal }) {
       ? card(format.plural(open.length, "open incident"), null, h("ul.alerts", open))
       : !isNew && note("check", "No open alerts."),
     cards,
-    latest?.total > 0 &&
+    latest?.calls?.length > 0 &&
       card("Latest calls", h("a", { href: "/calls" }, "All calls"), callTable(latest.calls)),
     closed.length > 0 &&
       card("Earlier alerts", `in the last ${PERIODS[hours]}`, h("ul.alerts", closed)),

@@ -23,7 +23,7 @@ export async function welcomeView(signal) {
 
   await showProxy();
   every(2, signal, async () => {
-    if (!(await get("/api/calls", { limit: 1, content: "none" }, signal)).total) return showProxy();
+    if (!(await get("/api/calls/count", {}, signal)).total) return showProxy();
     toast("The first call has arrived.");
     return refresh();
   });

@@ -1,0 +1,72 @@
+"""The list of calls as Find shows it. It reads few columns, and does not wait for the count."""
+
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+from pydantic import Field
+
+from modeltap.call import ModelCheck, Operation, Outcome, Refusal
+from modeltap.scores import Score
+from modeltap_collector.calls.catalog import Sort
+from modeltap_collector.calls.filters import CallFilter
+from modeltap_collector.collector import Collector
+
+
+class SummaryList(CallFilter):
+    sort: Sort = "time"
+    limit: int = Field(50, ge=1, le=1000)
+    cursor: str | None = None
+
+
+class _Stored(Struct, kw_only=True):
+    trace_id: str
+    span_id: str
+    started_at: datetime
+    received_at: datetime
+    duration_seconds: float
+    app: str
+    upstream: str
+    api: str
+    operation: Operation
+    status: int | None
+    requested_model: str | None
+    served_model: str | None
+    model_check: ModelCheck
+    fallback: bool
+    outcome: Outcome
+    refusal: Refusal | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    preview: str
+
+
+class CallSummary(_Stored, kw_only=True):
+    retry: bool
+    scores: list[Score]
+
+
+class Summaries(Struct):
+    calls: list[CallSummary]
+    next: str | None
+
+
+class Count(Struct):
+    total: int
+
+
+def install(collector: Collector) -> None:
+    catalog, columns = collector.catalog, ", ".join(_Stored.__struct_fields__)
+
+    @collector.api.get("/api/calls/summaries")
+    def summaries(wanted: SummaryList) -> Summaries:
+        """List calls as /api/calls does, with fewer fields and no total."""
+        keys, cursor = catalog.ranked(wanted, wanted.sort, wanted.limit, wanted.cursor)
+        calls = catalog.listed(keys, "none", columns)
+        return Summaries(msgspec.convert(calls, list[CallSummary], from_attributes=True), cursor)
+
+    @collector.api.get("/api/calls/count")
+    def count(wanted: CallFilter) -> Count:
+        """Count the calls that match the filters of /api/calls."""
+        return Count(catalog.total(wanted))
