@@ -1,0 +1,1 @@
+"""Puts a candidate into recorded conversations, and says how it compares with the baseline."""

@@ -1,0 +1,133 @@
+"""Marks that need no check or judge: the tool or class chosen, and how the answer ended."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from modeltap.checks.subject import plain
+from modeltap.dialects.decoding import decode_or_none
+from modeltap_evals.replay import marks as metric
+from modeltap_evals.replay.answers import Answer, known_sum
+from modeltap_evals.replay.marks import Marks
+from modeltap_evals.replay.scenes import NONE, Scene
+
+_LONGEST_CLASS = 8  # words
+_WORD = re.compile(r"[\u0e00-\U0010ffff](?<=\w)|[^\W_\u0e00-\U0010ffff]+(?:(?<=\d)[.,]\d+)*")
+
+
+def words(text: str) -> tuple[str, ...]:
+    """Scripts that put no spaces between words go by characters."""
+    return tuple(_WORD.findall(plain(text).casefold()))
+
+
+class Classes:
+    """The dataset's labels, however an answer spells them."""
+
+    def __init__(self, labels: Iterable[str]) -> None:
+        self._by_words = {words(label) or (label,): label for label in sorted(labels)}
+        self._lengths = {len(spelling) for spelling in self._by_words}
+
+    def named(self, text: str) -> str | None:
+        return self._by_words.get(words(text) or (text.strip(),))
+
+    def of(self, answer: Answer, hoped: str) -> str:
+        """The tool that it calls, else the label in its JSON, else the only one in its words."""
+        called = [self.named(call.name) or call.name for call in answer.tool_calls]
+        if hoped in called:
+            return hoped
+        text = answer.text.strip()
+        structured = decode_or_none(text.strip("`").removeprefix("json"))
+        for value in _strings([*(call.arguments for call in answer.tool_calls), structured]):
+            if label := self.named(value):
+                return label
+        if called:
+            return called[0]
+        if label := self.named(text):
+            return label
+        # To say "I could resend_invoice" is not to call it.
+        offered = {self.named(name) for name in answer.prompts[0].tools}
+        mentioned = self._mentioned(words(text)) - offered - {self.named(NONE)}
+        return mentioned.pop() if len(mentioned) == 1 else self.named(NONE) or NONE
+
+    def _mentioned(self, said: tuple[str, ...]) -> set[str]:
+        found, start = set(), 0
+        while start < len(said):
+            # The longest first: "not spam" is no mention of "spam".
+            fitting = [n for n in self._lengths if said[start : start + n] in self._by_words]
+            length = max(fitting, default=1)
+            if fitting:
+                found.add(self._by_words[said[start : start + length]])
+            start += length
+        return found
+
+
+def mark_behaviour(scene: Scene, answer: Answer, classes: Classes, marks: Marks) -> None:
+    marks.add(metric.TRUNCATED, answer.is_truncated)
+    marks.add(metric.COST, known_sum(response.cost_usd for response in answer.responses))
+    if answer.is_truncated:
+        return  # it is not a wrong answer, only an unfinished one
+    marks.add(metric.REFUSED, answer.is_refusal)
+    is_empty = not (answer.text.strip() or answer.last.message.tool_calls)
+    marks.add(metric.EMPTY, is_empty and not answer.is_refusal)
+    if answer.is_completed:
+        marks.add(metric.LATENCY, known_sum(response.seconds for response in answer.responses))
+    if not answer.last.message.tool_calls:
+        marks.add(metric.LENGTH, len(answer.text))
+        _mark_words(scene, answer, marks)
+    _mark_tools(scene, answer, marks)
+    _mark_class(scene, answer, classes, marks)
+    if scene.target is not None:
+        target = classes.named(scene.target) or scene.target
+        marks.reached_target = classes.of(answer, target) == target
+
+
+def _mark_words(scene: Scene, answer: Answer, marks: Marks) -> None:
+    expected, recording = scene.wanted.expected, scene.recording
+    reference = words(expected or (recording.text if recording else ""))
+    if not reference:
+        return
+    said = words(answer.text)
+    if expected and len(reference) <= _LONGEST_CLASS and not scene.echoes_recording:
+        holds = f" {' '.join(reference)} " in f" {' '.join(said)} "
+        marks.add(metric.EXPECTED, holds, None if holds else f"Expected: {expected}")
+    else:
+        marks.add(metric.SAME_WORDS, len({*said} & {*reference}) / len({*said, *reference}))
+
+
+def _mark_tools(scene: Scene, answer: Answer, marks: Marks) -> None:
+    recording = scene.recording
+    if answer.prompts[0].tools or answer.tool_calls or (recording and recording.tool_calls):
+        marks.add(metric.TOOL_USE, bool(answer.tool_calls))
+        if recording and not recording.is_truncated:
+            old, new = marks.recorded_tools = first_tools(recording), first_tools(answer)
+            marks.add(metric.SAME_TOOL, old == new)
+            marks.add(metric.DIVERGED, answer.divergence is not None, answer.divergence)
+
+
+def _mark_class(scene: Scene, answer: Answer, classes: Classes, marks: Marks) -> None:
+    if label := scene.wanted.label:
+        label = classes.named(label) or label
+        pair = label, classes.of(answer, label)
+    elif scene.is_confirmed and marks.recorded_tools:
+        pair = marks.recorded_tools
+    else:
+        return
+    reason = None if pair[0] == pair[1] else f"Expected {pair[0]}, and got {pair[1]}."
+    if label and scene.echoes_recording:
+        marks.add(metric.SAME_LABEL, not reason, reason)
+    else:
+        marks.add(metric.ACCURACY, not reason, reason)
+        marks.classes = pair
+
+
+def first_tools(answer: Answer) -> str:
+    names = {call.name for call in answer.responses[0].message.tool_calls}
+    return " + ".join(sorted(names)) or NONE
+
+
+def _strings(values: Iterable[Any]) -> Iterator[str]:
+    for value in values:
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, dict | list):
+            yield from _strings(value.values() if isinstance(value, dict) else value)

@@ -1,0 +1,165 @@
+"""Where a request may go, and with which key. A dataset can come from anyone."""
+
+import os
+import re
+import ssl
+from dataclasses import dataclass
+from functools import cache
+from urllib.parse import unquote, urlsplit
+
+from pydantic import ValidationError
+
+from modeltap.config import Config
+from modeltap.config.servers import UpstreamConfig
+from modeltap.errors import ModeltapError
+from modeltap.network import is_loopback
+from modeltap.outbound import tls_context
+from modeltap.providers import provider_of
+from modeltap_evals.case import Endpoint
+from modeltap_evals.replay.settings import Variant
+
+REPLAY_HEADER = "x-modeltap-replay"
+AS_RECORDED = "recorded"
+_REGION = r"[a-z]{2,12}(-[a-z]+)+-?\d{1,2}"
+# Hosts that no customer of the provider can own. An Azure host is anybody's who registers it.
+_OWN_HOST = re.compile(
+    r"api\.(anthropic|openai|groq|deepseek)\.com|api\.(mistral|x|cerebras|fireworks|perplexity)\.ai"
+    r"|api\.together\.(xyz|ai)|api\.cohere\.(com|ai)|openrouter\.ai"
+    rf"|(generativelanguage|({_REGION}-)?aiplatform)\.googleapis\.com"
+    rf"|bedrock-runtime\.(?!s3){_REGION}\.amazonaws\.com"
+)
+# Others go by their provider's name, as GROQ_API_KEY does.
+_KEY_VARIABLES = {
+    "aws.bedrock": ("AWS_BEARER_TOKEN_BEDROCK",),
+    "azure.ai.inference": ("AZURE_OPENAI_API_KEY",),
+    "azure.ai.openai": ("AZURE_OPENAI_API_KEY",),
+    "gcp.gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    "gcp.vertex_ai": ("CLOUDSDK_AUTH_ACCESS_TOKEN",),
+    "mistral_ai": ("MISTRAL_API_KEY",),
+    "x_ai": ("XAI_API_KEY",),
+}
+_KEY_HEADERS = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}
+_RECORDED_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
+
+
+@dataclass(frozen=True)
+class Destination:
+    name: str
+    url: str
+    path: str
+    headers: dict[str, str]
+    tls: ssl.SSLContext | bool
+    is_as_recorded: bool
+
+
+class Destinations:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._found: dict[object, Destination] = {}
+        self._trust = cache(tls_context)
+
+    def find(self, endpoint: Endpoint, variant: Variant) -> Destination:
+        """Raises ModeltapError for an upstream that nobody vouches for, or a missing key."""
+        where = (endpoint.upstream, endpoint.upstream_url, endpoint.dialect, endpoint.path)
+        key = (*where, *endpoint.headers.items(), variant.upstream, variant.key_variable)
+        if key not in self._found:
+            upstream = self._upstream(endpoint, variant.upstream)
+            self._found[key] = Destination(
+                endpoint.upstream,
+                upstream.url,
+                _path(endpoint, upstream.url),
+                _headers(endpoint, upstream.url, variant.key_variable),
+                self._trust(upstream.ca_file) if upstream.url.startswith("https") else True,
+                upstream.url == endpoint.upstream_url,
+            )
+        return self._found[key]
+
+    def _upstream(self, endpoint: Endpoint, chosen: str | None) -> UpstreamConfig:
+        name, _, url = chosen.partition("=") if chosen else ("", "", "")
+        if chosen and "://" in name:
+            return self._at(chosen)
+        if url and name == endpoint.upstream:
+            return self._at(url)
+        if url:
+            raise ModeltapError(
+                f"--upstream names {name}, but a case goes to {endpoint.upstream}; "
+                "give the URL alone to send every case there."
+            )
+        if chosen and chosen != AS_RECORDED:
+            return self._named(chosen)
+        if not endpoint.upstream_url:
+            return self._named(endpoint.upstream)
+        recorded = self._at(endpoint.upstream_url)
+        is_configured = recorded in self._config.upstreams.values()
+        host = urlsplit(recorded.url).hostname or ""
+        if not (is_configured or is_loopback(host) or _is_providers_own(recorded.url)):
+            raise ModeltapError(
+                f"The dataset would send requests and your key to {recorded.url}; if you trust "
+                f"that, pass --upstream {recorded.url} or add it to modeltap.toml's upstreams."
+            )
+        return recorded
+
+    def _named(self, name: str) -> UpstreamConfig:
+        if name not in self._config.upstreams:
+            known = ", ".join(self._config.upstreams)
+            raise ModeltapError(f"No upstream is named {name}: give a URL, or one of {known}.")
+        return self._config.upstreams[name]
+
+    def _at(self, url: str) -> UpstreamConfig:
+        try:
+            given = UpstreamConfig(url=url)
+        except ValidationError as error:
+            reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise ModeltapError(f"The upstream's URL is not valid: {reason}.") from None
+        configured = self._config.upstreams.values()
+        return next((each for each in configured if each.url == given.url), given)
+
+
+def _is_providers_own(url: str) -> bool:
+    parts = urlsplit(url)
+    return parts.scheme == "https" and _OWN_HOST.fullmatch(parts.netloc.lower()) is not None
+
+
+def _path(endpoint: Endpoint, url: str) -> str:
+    """One upstream's URL may end in the API's version, where another's leaves it to the path."""
+    path = endpoint.path
+    is_plain = re.fullmatch(r"/[!-\"$-\[\]-~]*", path) and ".." not in unquote(path).split("/")
+    if not is_plain:
+        raise ModeltapError(f"A case has the path {path!r}, which no model's API has.")
+    if url.endswith("/v1") and url != endpoint.upstream_url:
+        return re.sub(r"^.*?/v1(?=/)", "", path)
+    if endpoint.upstream_url.endswith("/v1") and not urlsplit(url).path:
+        return "/v1" + path
+    return path
+
+
+def _headers(endpoint: Endpoint, url: str, key_variable: str | None) -> dict[str, str]:
+    family = endpoint.dialect.partition(".")[0]
+    headers = {"content-type": "application/json", REPLAY_HEADER: "1"}
+    if family == "anthropic":
+        headers["anthropic-version"] = "2023-06-01"
+    for name in _RECORDED_HEADERS:
+        if (value := endpoint.headers.get(name)) and value.isascii() and value.isprintable():
+            headers[name] = value
+    maker = "gemini" if endpoint.upstream == "gemini" else family
+    provider = provider_of(urlsplit(url).hostname or "", maker)
+    usual = _KEY_VARIABLES.get(provider, (f"{provider.upper()}_API_KEY",))
+    is_needed = key_variable or _is_providers_own(url)
+    key = read_key((key_variable,) if key_variable else usual, url if is_needed else None)
+    return headers | _key_header(key, provider, family) if key else headers
+
+
+def _key_header(key: str, provider: str, family: str) -> dict[str, str]:
+    if family in _KEY_HEADERS and provider not in ("gcp.vertex_ai", "aws.bedrock"):
+        return {_KEY_HEADERS[family]: key}
+    return {"api-key": key} if provider.startswith("azure") else {"authorization": f"Bearer {key}"}
+
+
+def read_key(variables: tuple[str, ...], needed_by: str | None) -> str:
+    """The first that is set; empty where none is, and nobody needs it."""
+    key = next(filter(None, (os.environ.get(name, "").strip() for name in variables)), "")
+    if needed_by and not key:
+        raise ModeltapError(f"{needed_by} needs an API key in {variables[0]}, which is not set.")
+    if not (key.isascii() and key.isprintable()):
+        raise ModeltapError(f"{variables[0]} holds characters that no API key has.")
+    return key

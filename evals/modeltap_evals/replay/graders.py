@@ -1,0 +1,165 @@
+"""Marks an answer with the app's checks, the case's own, and the user's functions."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from functools import lru_cache, partial
+from numbers import Real
+from typing import Any
+
+import msgspec
+from pydantic import TypeAdapter, ValidationError
+
+from modeltap.checks import Subject, run_check
+from modeltap.checks.subject import plain
+from modeltap.config import Config
+from modeltap.config.checks import CheckConfig, ForbiddenTerms
+from modeltap.dialects import Json
+from modeltap.errors import ModeltapError
+from modeltap.messages import Message, Text
+from modeltap_evals.replay.answers import Answer, Failure
+from modeltap_evals.replay.entry_point import described, function_name, function_of
+from modeltap_evals.replay.marks import BUILT_IN, Marks, Metric
+from modeltap_evals.replay.scenes import Scene
+from modeltap_evals.replay.settings import Settings
+from modeltap_evals.replay.transport import in_thread
+
+_INVENTION = "must_not_invent"
+_ABOUT = {
+    "must_mention": "Says all that it must",
+    "forbidden_references": "Says nothing forbidden",
+    _INVENTION: "Brings up none of these unless the request does",
+    "tool_arguments": "Calls offered tools, with valid arguments",
+}
+_DEMANDING = ("must_mention", "json_schema")
+_TAKEN = frozenset(metric.name for metric in BUILT_IN)
+_CHECK = TypeAdapter[CheckConfig](CheckConfig)
+
+
+class Graders:
+    def __init__(self, settings: Settings, config: Config) -> None:
+        self._settings = settings
+        self._config = config
+        self._functions: dict[str, Callable[..., Any]] = {}
+        for function in settings.metrics:
+            name = function_name(function).rpartition(":")[2]
+            if name in self._functions or name in _TAKEN or name in _ABOUT:
+                raise ModeltapError(f"There is a metric named {name} already: rename the function.")
+            self._functions[name] = function_of(function)
+
+    def names(self, scene: Scene) -> set[str]:
+        """Of the metrics that it can mark. Raises ModeltapError for a check that is not valid."""
+        return {*map(_metric_name, self._checks(scene)), *self._functions}
+
+    async def mark(self, scene: Scene, answer: Answer, marks: Marks) -> None:
+        subjects = _subjects(scene, answer)
+        for check in self._checks(scene):
+            run = partial(_mark_check, check, subjects, marks)
+            if check.kind == "python":
+                await in_thread(run)
+            else:
+                run()
+        if not answer.is_truncated:
+            for name, function in self._functions.items():
+                await self._mark_function(name, partial(function, subjects[-1], scene.case), marks)
+
+    def _checks(self, scene: Scene) -> list[CheckConfig]:
+        wanted = scene.wanted
+        written: list[Json] = [{"kind": "tool_arguments"}]
+        for name, kind, terms in (
+            ("must_mention", "must_mention", wanted.must_mention),
+            ("forbidden_references", "forbidden_terms", wanted.forbidden_references),
+            (_INVENTION, "forbidden_terms", wanted.must_not_invent),
+        ):
+            if terms:
+                written.append({"name": name, "kind": kind, "terms": terms})
+        try:
+            own = [_parsed(msgspec.json.encode(check)) for check in (*written, *wanted.checks)]
+        except ValueError as error:
+            raise ModeltapError(f"Case {scene.case.id} has a bad check: {error}.") from None
+        app = self._config.app(self._settings.app or scene.case.app or "default")
+        return [*own, *app.checks]
+
+    async def _mark_function(self, name: str, call: Callable[[], Any], marks: Marks) -> None:
+        try:
+            given = await asyncio.wait_for(in_thread(call), self._settings.timeout_seconds)
+            value, reason = given if isinstance(given, tuple) else (given, None)
+            if value is None:
+                return
+            if not (isinstance(value, Real) and math.isfinite(value)):
+                raise TypeError("it must give True, False, None or a finite number")
+        except Exception as error:
+            marks.failures.append(Failure("grader", f"{name} crashed. {described(error)}"))
+            return
+        metric = Metric(name, "Your function", unit="number", span=None)
+        if isinstance(value, bool):
+            metric = Metric(name, metric.about)
+        marks.add(metric, float(value), None if reason is None else str(reason))
+
+
+@lru_cache(maxsize=1024)
+def _parsed(written: bytes) -> CheckConfig:
+    """A dataset is data: it may neither run code nor read files."""
+    check = msgspec.json.decode(written)
+    schema = check.get("schema")
+    if str(check.get("kind")).strip().lower() == "python":
+        raise ValueError("a dataset cannot run code; use --metric or modeltap.toml")
+    if isinstance(schema, str) and not schema.lstrip().startswith("{"):
+        raise ValueError("a dataset cannot name a file; write the schema into the case")
+    try:
+        return _CHECK.validate_python(check)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        raise ValueError(": ".join((*map(str, fault["loc"][1:2]), reason))) from None
+
+
+def _subjects(scene: Scene, answer: Answer) -> list[Subject]:
+    subjects = []
+    for response, prompt, cue in zip(answer.responses, answer.prompts, scene.cues, strict=False):
+        subject = Subject([response.message], outcome=response.outcome)
+        subject.prompt = prompt
+        if cue.allowed_ids is not None:
+            subject.allowed_ids = frozenset(plain(i.strip()) for i in cue.allowed_ids.split(","))
+        subjects.append(subject)
+    return subjects
+
+
+def _metric_name(check: CheckConfig) -> str:
+    return f"check.{check.name}" if check.name in _TAKEN else check.name
+
+
+def _mark_check(check: CheckConfig, subjects: list[Subject], marks: Marks) -> None:
+    """It must pass at every step."""
+    metric = Metric(
+        _metric_name(check),
+        _ABOUT.get(check.name, f"Passes this {check.kind} check"),
+        demands=check.kind in _DEMANDING,
+        fails_on_any=check.enforce,
+    )
+    for subject in subjects:
+        result = run_check(_narrowed(check, subject), subject)
+        if result.crashed:
+            marks.failures.append(Failure("grader", f"{check.name}: {result.verdict.reason}."))
+            marks.given.pop(metric.name, None)
+            return
+        earlier = marks.given.get(metric.name)
+        if result.verdict.passed is False:
+            if not (result.cut_off and check.kind == "python"):
+                score = result.score()
+                marks.add(metric, score.value, score.reason)
+        elif result.verdict.passed and not result.cut_off and earlier is None:
+            marks.add(metric, 1)
+
+
+def _narrowed(check: CheckConfig, subject: Subject) -> CheckConfig:
+    """What the request itself says is not invented."""
+    if not (check.name == _INVENTION and isinstance(check, ForbiddenTerms)):
+        return check
+    request = Subject([Message("user", [Text(subject.request_text)])])
+    unsaid = [
+        term
+        for term in check.terms
+        if run_check(check.model_copy(update={"terms": (term,)}), request).verdict.passed
+    ]
+    return check.model_copy(update={"terms": tuple(unsaid)})

@@ -1,0 +1,119 @@
+"""Works through the scenes: one first, and then many at once, until the end, the cap or ruin."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from itertools import islice
+
+from modeltap import figures
+from modeltap.errors import ModeltapError
+from modeltap_evals.replay.plan import Plan
+from modeltap_evals.replay.review import Review
+from modeltap_evals.replay.scenes import Scene
+from modeltap_evals.replay.settings import CONTROL
+from modeltap_evals.replay.tally import Tally
+from modeltap_evals.replay.transport import in_thread
+from modeltap_evals.replay.trials import Stage, Trial
+
+_BATCH = 32
+_FATAL_AT_FIRST = ("request", "auth", "unreachable")
+_ERRORS_BEFORE_GIVING_UP = 100
+
+
+class Runner:
+    def __init__(self, plan: Plan, stage: Stage, advance: Callable[[int, float], None]) -> None:
+        self.tally = Tally(plan.settings.fail_on_any)
+        self.review = Review(frozenset(plan.settings.fail_on_any))
+        self.warnings: list[str] = []
+        self._plan = plan
+        self._stage = stage
+        self._advance = advance
+        self._spending = stage.player.spending
+        self._running = 0
+        self._dearest_usd = 0.0
+        self._reading = asyncio.Lock()
+
+    async def run(self, scenes: Iterator[Scene]) -> str | None:
+        """Why it stopped early, if it did."""
+        queue = _read_ahead(scenes)
+        first = await anext(queue)
+        self._finish(first, await self._stage.run(first, await self._try_first(first)))
+        self._dearest_usd = max(self._dearest_usd, self._plan.known_usd / self._plan.scenes)
+        workers = [
+            asyncio.create_task(self._work(queue)) for _ in range(self._plan.settings.concurrency)
+        ]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+        if self.tally.scenes >= self._plan.scenes:
+            return None
+        progress = f"after {self.tally.scenes:,} of {figures.plural(self._plan.scenes, 'turn')}"
+        if self._is_ruined():
+            return f"It stopped {progress}, with too many errors; run it again to go on."
+        cap = figures.cost(self._plan.cap_usd)
+        return f"It stopped at the cap of {cap}, {progress}; raise --max-cost to go on."
+
+    async def _try_first(self, scene: Scene) -> dict[tuple[str, int], Trial]:
+        made = {}
+        for name in list(self._stage.callers):
+            trial = made[name, 1] = await self._stage.attempt(scene, name, 1)
+            if trial.failure is None or trial.failure.kind not in _FATAL_AT_FIRST:
+                continue
+            if name == CONTROL:
+                del self._stage.callers[name]
+                self.warnings.append(
+                    "The control could not run, so a difference from the recording may be only "
+                    f"what any rerun shows. {trial.failure}"
+                )
+            else:
+                raise ModeltapError(
+                    f"The {name} failed on the first case, {scene.case.id}, so no other was tried. "
+                    f"{trial.failure}"
+                )
+        return made
+
+    async def _work(self, queue: AsyncIterator[Scene]) -> None:
+        # As the cap comes near, the workers leave one by one.
+        while self._has_room() and not self._is_ruined():
+            self._running += 1
+            async with self._reading:
+                scene = await anext(queue, None)
+            if scene is not None:
+                self._finish(scene, await self._stage.run(scene, {}))
+            self._running -= 1
+            if scene is None:
+                return
+
+    def _has_room(self) -> bool:
+        coming = (self._running + 1) * self._dearest_usd
+        return self._spending.known_usd + coming <= self._plan.cap_usd
+
+    def _is_ruined(self) -> bool:
+        """Nothing that follows could save the run from being void."""
+        settings = self._plan.settings
+        allowed = settings.max_error_share * self._plan.scenes * settings.repetitions
+        worst = max(count.errors for count in self.tally.counts.values())
+        return worst > max(allowed, _ERRORS_BEFORE_GIVING_UP)
+
+    def _finish(self, scene: Scene, trials: list[Trial]) -> None:
+        directory = self._stage.player.directory
+        for trial in trials:
+            for failure in trial.failures:
+                directory.add_error(trial.place | {"class": failure.kind, "message": str(failure)})
+            if trial.answer:
+                directory.add_result(trial.result)
+        self.tally.add(scene, trials)
+        self.review.add(scene, trials)
+        spent = self._spending.known_usd
+        answers = [trial.answer for trial in trials if trial.answer]
+        own = sum(response.cost_usd or 0 for answer in answers for response in answer.responses)
+        self._dearest_usd = max(self._dearest_usd, own, spent / self.tally.scenes)
+        self._advance(self.tally.errors.total(), spent)
+
+
+async def _read_ahead(scenes: Iterator[Scene]) -> AsyncIterator[Scene]:
+    """In a thread, since a case may have to come from the collector."""
+    while batch := await in_thread(lambda: list(islice(scenes, _BATCH))):
+        for scene in batch:
+            yield scene
