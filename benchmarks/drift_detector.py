@@ -74,6 +74,7 @@ def show_delays(label, hours, still_open):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000, help="series for each row of the table")
+    parser.add_argument("--ramp-runs", type=int, default=100)
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--history", choices=AGES, default="settled")
     parser.add_argument("--noise", type=float, default=1.0, help="scales rhythm, noise and bursts")
@@ -90,6 +91,7 @@ def main():
             for label, level, traffic in steps:
                 found = scoring.delays(metric, per_day, level, traffic)
                 delays.append(show_delays(f"{head} | {label}", *found))
+    scoring.runs = arguments.ramp_runs
     for metric, (label, level) in RAMPS.items():
         for per_day in VOLUMES:
             for days in RAMP_DAYS:

@@ -8,9 +8,9 @@ from tests.drift.traffic import Traffic, hours_ago, store
 class Story:
     """One app's traffic, which reaches the collector as far as a test tells it to."""
 
-    def __init__(self, collector, app, *plants, days=6, seed=1, **options):
+    def __init__(self, collector, app, *plants, days=6, seed=1, per_day=400, **options):
         self.collector, self.app = collector, app
-        self.traffic = Traffic(app, seed, plants=plants, **options)
+        self.traffic = Traffic(app, seed, per_day, plants, **options)
         self.calls = []
         self._stored_until = hours_ago(24 * days)
 

@@ -2,7 +2,7 @@ import pytest
 
 from modeltap.client import CollectorError
 from tests.drift.conftest import Story
-from tests.drift.traffic import Plant, hours_ago
+from tests.drift.traffic import NEW_WORDS, Plant, hours_ago
 from tests.support.waiting import eventually
 
 
@@ -97,3 +97,19 @@ def test_unknown_alerts_and_bad_backtests_are_refused_in_words(collector):
     ):
         with pytest.raises(CollectorError, match=message):
             collector.post(path, body)
+
+
+def test_a_new_topic_has_the_same_lifecycle_and_keeps_no_text(story):
+    shop = story(Plant("new_topic", hours_ago(72), hours_ago(48), share=0.3), days=7, per_day=800)
+    assert shop.until(72).check() == []
+    assert shop.states()["new_topic"] == "ok"
+    [alert] = shop.until(52).check()
+    assert (alert["signal"], alert["causes"][0]["dimension"]) == ("new_topic", "topic")
+    assert shop.check() == [alert]
+    assert {example["text"] for example in alert["examples"]} == {""}
+    shown = shop.collector.get(f"/api/alerts/{alert['id']}")["conversations"]
+    assert set(shown[0]["text"].split()) & set(NEW_WORDS.split())
+
+    shop.collector.post(f"/api/alerts/{alert['id']}/dismiss")
+    [ended] = shop.until().check()
+    assert (ended["state"], ended["ended_at"] is not None) == ("dismissed", True)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modeltap_collector.drift.series import DAY, WEEK, Buckets, Floats, Kind
+from modeltap_collector.drift.series import DAY, WEEK, Buckets, Flags, Floats, Kind
 
 SPAN = 4 * WEEK  # the history that one fit reads
 
@@ -75,12 +75,13 @@ def fit(past: Buckets, first_hour: int, kind: Kind, least_change: float) -> Base
     )
 
 
-def times_learnt(n: Floats, first_hour: int, period: int) -> Floats:
-    """For each hour of the week, how often one row's `SPAN` hours hold it or, by day, its like."""
-    times: Floats = np.roll(n > 0, first_hour % WEEK).reshape(-1, 7, DAY).sum(axis=0, dtype=float)
-    for days in _KINDS_OF_DAY if period == DAY else ():
-        times[days, :] = times[days, :].sum(axis=0)
-    return times.ravel()
+def unknown_hours(n: Floats, first_hour: int) -> dict[int, Flags]:
+    """By period, row and hour of the week: whether its like was learnt less than twice."""
+    weekly = np.roll(n > 0, first_hour % WEEK, axis=1).reshape(len(n), -1, 7, DAY).sum(axis=1)
+    daily = weekly.copy()
+    for days in _KINDS_OF_DAY:
+        daily[:, days] = weekly[:, days].sum(axis=1, keepdims=True)
+    return {DAY: daily.reshape(-1, WEEK) < 2, WEEK: weekly.reshape(-1, WEEK) < 2}
 
 
 def _sum(values: Floats) -> Floats:
@@ -140,8 +141,9 @@ def _habit(mass: Floats, pull: Floats) -> Floats:
 
 def _around(values: Floats, width: int) -> Floats:
     """Each hour's sum with its neighbours."""
-    reach = range(-(width // 2), width // 2 + 1)
-    total: Floats = np.sum([np.roll(values, shift, axis=2) for shift in reach], axis=0)
+    total = values
+    for shift in range(1, width // 2 + 1):
+        total = total + np.roll(values, shift, axis=2) + np.roll(values, -shift, axis=2)
     return total
 
 

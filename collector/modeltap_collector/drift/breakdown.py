@@ -19,6 +19,7 @@ from modeltap_collector.drift.signals import Measure
 from modeltap_collector.store import Store
 
 _EARLIER_DAYS = 5
+_ENOUGH_ITEMS, _FEWEST_HOURS = 200_000, 2
 _SLICES_PER_DIMENSION = 20
 _WORST_CONVERSATIONS = 20
 _TOOL_SET_DIGITS = 8
@@ -74,9 +75,12 @@ def slices(
 
     `abnormal` periods are left out of the days that the window is compared with.
     """
-    since, until = window
-    selection = Selection(since - (1 + _EARLIER_DAYS) * DAY * HOUR, until, track.scope)
-    lead_in, start = (selection.bind(t, "DateTime64(6)") for t in (since - DAY * HOUR, since))
+    # A busy app needs fewer hours for the same certainty, and its join must fit in memory.
+    enough = max(_ENOUGH_ITEMS / float(track.items[track.items > 0].mean()), _FEWEST_HOURS)
+    since, until = window[0], min(window[1], window[0] + enough * HOUR)
+    day_before = since - min(DAY, enough) * HOUR
+    selection = Selection(day_before - min(_EARLIER_DAYS * DAY, enough) * HOUR, until, track.scope)
+    lead_in, start = (selection.bind(moment, "DateTime64(6)") for moment in (day_before, since))
     skipped = selection.bind(list(abnormal), "Array(Tuple(DateTime64(6), DateTime64(6)))")
     own_tool = "[('tool', toString(tool))]" if track.measure.source == "tools" else "[]"
 
@@ -103,8 +107,8 @@ def slices(
         GROUP BY dimension, value
         ORDER BY
             dimension,
-            -- The largest excess, and the values that new ones took over from.
-            greatest({direction} * window[2], (earlier[1] > 0) * earlier[1] / 1e9) DESC, value
+            -- The largest excess, and then the values that new ones may have taken over from.
+            greatest({direction} * window[2], earlier[1] / 1e9) DESC, value
         LIMIT {_SLICES_PER_DIMENSION} BY dimension"""
     return store.rows(query, selection.parameters, type=Slice)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from modeltap_collector.drift.baseline import SPAN, Baseline, fit, times_learnt
+from modeltap_collector.drift.baseline import SPAN, Baseline, fit, unknown_hours
 from modeltap_collector.drift.episodes import Bystanders, Episode, TopContributor, Watch
 from modeltap_collector.drift.evidence import HOUR_CAP, LOOKBACK, STEPS, Hours, moved, strongest
 from modeltap_collector.drift.series import DAY, WEEK, Buckets, Flags, Floats, Ints, Series
@@ -119,37 +119,12 @@ class _Walk:
                 for target, values in zip(baseline, carried, strict=True):
                     target[row] = values[0]
                 ready_from[row] = episode.decided
-        for episode in self.result.episodes:
-            if episode.since >= oldest and episode.decision != "accepted":
-                self._allow_for_rhythm(episode, baseline, past.n[episode.row], day)
+        for period, is_unknown in unknown_hours(past.n, oldest).items():
+            rows = set(np.flatnonzero(is_unknown.any(axis=1)).tolist())
+            for episode in self.result.episodes:
+                if episode.row in rows and episode.since >= oldest:
+                    _allow_for_rhythm(series, episode, baseline, is_unknown, period, day)
         return baseline, ready_from
-
-    def _allow_for_rhythm(
-        self, episode: Episode, baseline: Baseline, learnt: Floats, day: int
-    ) -> None:
-        """An episode on first sight of some hours of the day or week may have been their rhythm.
-
-        Those hours tolerate the same move until they have been learnt twice. Otherwise a strong
-        weekend effect would raise an alert every week, and so never enter the baseline.
-        """
-        if episode.closed is None or episode.closed > day + DAY:
-            return
-        row, series = episode.row, self._series.row(episode.row)
-        hours = np.arange(episode.since, episode.closed)
-        n, total, _ = (part[0] for part in series.between(episode.since, episode.closed))
-        for period in (DAY, WEEK):
-            is_unknown = times_learnt(learnt, day, period) < 2
-            if len(hours) >= period or not (is_unknown.any() and n.any()):
-                continue
-            # Each of the episode's hours, and the next time that it returns in the week in view.
-            first = day + DAY - WEEK
-            returns = hours + period * np.arange(1, SPAN // period + 1)[:, None]
-            in_view = (returns >= first) & (returns < day + DAY) & is_unknown[returns % WEEK]
-            slots, source = returns[in_view] % WEEK, np.nonzero(in_view)[1]
-            seen = np.where(n > 0, total / np.maximum(n, 1), total.sum() / n.sum())[source]
-            move = np.abs(seen - baseline.level[row, slots])
-            if len(move):
-                baseline.doubt[row, slots] += np.maximum(move, move.mean())
 
     def _opening(
         self, series: Series, row: int, baseline: Baseline, free_from: int, start: int, end: int
@@ -204,6 +179,29 @@ class _Walk:
         if worse:
             worse.baseline = dismissed.baseline
         return worse
+
+
+def _allow_for_rhythm(
+    series: Series, episode: Episode, baseline: Baseline, is_unknown: Flags, period: int, day: int
+) -> None:
+    """An episode on first sight of some hours of the day or week may have been their rhythm.
+
+    Those hours tolerate the same move until they have been learnt twice. Otherwise a strong
+    weekend effect would raise an alert every week, and so never enter the baseline.
+    """
+    row, start, end = episode.row, episode.since, episode.closed
+    if end is None or end > day + DAY or end - start >= period or episode.decision == "accepted":
+        return
+    returns = np.arange(start, end) + period * np.arange(1, SPAN // period + 1)[:, None]
+    in_view = (returns >= day + DAY - WEEK) & (returns < day + DAY)
+    in_view &= is_unknown[row, returns % WEEK]
+    if not in_view.any():
+        return
+    n, total, _ = (part[0] for part in series.row(row).between(start, end))
+    seen = np.where(n > 0, total / np.maximum(n, 1), total.sum() / max(n.sum(), 1))
+    hours_of_week = returns[in_view] % WEEK
+    move = np.abs(seen[np.nonzero(in_view)[1]] - baseline.level[row, hours_of_week])
+    baseline.doubt[row, hours_of_week] += np.maximum(move, move.mean())
 
 
 def _new_level(series: Series, episode: Episode, end: int) -> Baseline:

@@ -11,10 +11,14 @@ from modeltap_collector.drift.episodes import Episode
 from modeltap_collector.drift.findings import Cause, Finding
 from modeltap_collector.drift.history import Track
 from modeltap_collector.drift.series import DAY, Floats
+from modeltap_collector.drift.signals import Measure
+from modeltap_collector.drift.views import Alert
+from modeltap_collector.judging.calibrations import standing
 from modeltap_collector.store import Store
 
 # Causes are read from an alert's first days. Later changes would only blur them.
 CAUSES_WINDOW = 3 * DAY * HOUR
+_JUDGE_PREFIX = "score:judge."
 _FILTER_NAMES = {"served_model": "model", "parameters": "parameter"}
 
 
@@ -69,6 +73,13 @@ def put_in_words(track: Track, finding: Finding, found: Sequence[Cause]) -> None
     finding.summary = wording.summary(
         track.measure, finding.before, finding.after, finding.since, finding.calls, found
     )
+
+
+def note_calibration(store: Store, alert: Alert, measure: Measure) -> None:
+    """A judge's score means little until the judge has been compared with people."""
+    if measure.signal.startswith(_JUDGE_PREFIX):
+        alert.calibration = standing(store, alert.app).get(measure.variant, "uncalibrated")
+        alert.summary += f" Calibration of the judge: {alert.calibration}."
 
 
 def first_days(finding: Finding) -> tuple[datetime, datetime]:

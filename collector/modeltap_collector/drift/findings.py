@@ -14,7 +14,7 @@ class Cause(Struct, kw_only=True):
     dimension: str  # such as "served_model", "prompt_version", "category" or "topic"
     value: str
     share: float  # of the excess, from 0 to 1
-    calls: int = 0  # how many of the window's calls have this value
+    calls: int = 0  # how many of the calls that were compared have this value
     first_seen: datetime | None = None  # set only where the value is new
     replaces: str | None = None  # the value that a new one took over from
     filter: dict[str, str] = {}  # query parameters of /api/calls that list those calls

@@ -27,7 +27,7 @@ class Stretch(Struct, kw_only=True):
     direction: int
     baseline: list[list[float]]
     closed: int | None = None
-    decided: int = 0
+    decided: int = 0  # stays 0 if it was over before anybody decided on its alert
 
     @classmethod
     def of(cls, episode: Episode, variant: str, kind: Kind) -> "Stretch":
@@ -44,7 +44,7 @@ class Stretch(Struct, kw_only=True):
     def episode(self, row: int, alert: Alert) -> Episode:
         baseline = Baseline(*(np.array([part]) for part in self.baseline))
         episode = Episode(row, self.since, self.opened, self.direction, baseline, self.closed)
-        if alert.state == "accepted" or alert.state == "dismissed":
+        if self.decided and (alert.state == "accepted" or alert.state == "dismissed"):
             episode.decision, episode.decided = alert.state, self.decided
         return episode
 

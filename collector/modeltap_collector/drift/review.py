@@ -62,10 +62,6 @@ class Review:
     def cases(self) -> list[Case]:
         return [case for cases in self._cases.values() for case in cases]
 
-    def _allowance(self, app: str) -> float:
-        """The false alarms a month that each of the app's series may raise."""
-        return self._settings(app).false_alarms_per_month / max(self._series_count[app], 1)
-
     def run(self, start: int) -> None:
         alike = defaultdict(list)
         for track in self._tracks:
@@ -134,7 +130,8 @@ class Review:
         self._seen[id(stretch)] = seen
         for case in self._cases[track.scope]:
             if case.alert.signal == track.measure.signal and _belongs(stretch, case):
-                stretch.decided = episode.opened + 1
+                if case.alert.state != "open":
+                    stretch.decided = episode.opened + 1
                 if case.alert.state == "accepted":
                     stretch.closed = stretch.decided
                 case.memory.stretches.append(stretch)
@@ -174,6 +171,7 @@ class Review:
             memory.explained_calls, memory.variant = finding.calls, track.measure.variant
         explain.put_in_words(track, finding, causes)
         lifecycle.restate(case, finding)
+        explain.note_calibration(self._store, case.alert, track.measure)
 
     def _needs_causes(self, case: Case, calls: int) -> bool:
         explained = case.memory.explained_calls
@@ -222,6 +220,10 @@ class Review:
             for stretch in case.memory.stretches
             if (tokens := tail_tokens(case.alert.signal, stretch.variant))
         }
+
+    def _allowance(self, app: str) -> float:
+        """The false alarms a month that each of the app's series may raise."""
+        return self._settings(app).false_alarms_per_month / max(self._series_count[app], 1)
 
     def _rule(self, app: str) -> sigma.Rule | None:
         settings = self._settings(app)

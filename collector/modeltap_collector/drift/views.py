@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from modeltap.scores import Calibration
 from modeltap_collector.drift.findings import Example, Finding, Unit
 from modeltap_collector.prompts.diff import PromptDiff
 
@@ -20,6 +21,7 @@ class Alert(Finding, kw_only=True):
     state: State = "open"
     incident: str  # the id of the first of the alerts that moved together
     link: str = ""
+    calibration: Calibration | None = None  # of the judge, for a judge's score
     opened_at: datetime
     ended_at: datetime | None = None  # a dismissed alert has none until its signal recovers
     decided_at: datetime | None = None
