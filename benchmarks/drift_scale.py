@@ -114,7 +114,7 @@ def latencies(collector, keep_going):
     while keep_going(len(inserts)):
         inserts.append(timed(lambda: collector.add(exchange(app="probe")))[0])
         scrapes.append(timed(lambda: http("GET", f"{collector.console_url}/metrics"))[0])
-        time.sleep(0.1)
+        time.sleep(0.5)
     return ", ".join(
         f"{name} median {statistics.median(times) * 1000:.0f} ms, most {max(times) * 1000:.0f} ms"
         for name, times in (("ingest", inserts), ("scrape", scrapes))
@@ -131,24 +131,20 @@ def measure(collector, apps):
             store(collector, traffic.between(time.time() - hours * 3600, time.time() - 120))
         collector.derive()
 
-    def forget():
-        for table in ("hours", "charts", "alerts", "progress"):
-            collector.store.execute(f"TRUNCATE TABLE drift_{table}")
-
-    forget()
-    report("First check, of the whole month", check)
-    print(f"{len(check())} alerts")
+    for table in ("hours", "charts", "alerts", "progress"):
+        collector.store.execute(f"TRUNCATE TABLE drift_{table}")
+    print(f"With no check: {latencies(collector, lambda done: done < 20)}")
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(report, "First check, of the whole month", check)
+        print(f"During it: {latencies(collector, lambda done: not running.done())}")
+        running.result()
     new_traffic(hours=1)
     seconds = report("Check after new calls in every app", check)
     overview = min(report("Overview", lambda: collector.get("/api/drift")) for _ in range(2))
-    for alert in check()[:1]:
+    alerts = collector.get("/api/alerts")["alerts"]
+    print(f"{len(alerts)} alerts; {DRIFTING_APPS} apps drift")
+    for alert in alerts[:1]:
         report("One alert in full", lambda alert=alert: collector.get(f"/api/alerts/{alert['id']}"))
-
-    print(f"With no check: {latencies(collector, lambda done: done < 30)}")
-    forget()
-    with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(check)
-        print(f"During a first check: {latencies(collector, lambda done: not running.done())}")
     if seconds > MOST_CHECK_SECONDS or overview > MOST_OVERVIEW_SECONDS:
         sys.exit(f"Missed: a check in {MOST_CHECK_SECONDS} s, overview {MOST_OVERVIEW_SECONDS} s.")
 

@@ -212,3 +212,33 @@ def test_a_surge_of_traffic_counts_in_full_only_where_its_users_are_known():
     for named, is_alert in ((None, False), (n, True)):
         result = detector.watch(replace(series, named=named), np.array([STRICT]))
         assert result.in_alert()[0, -1] == is_alert
+
+
+def mostly_constant(outlier_shares, outlier, rows=40, per_hour=4):
+    """Logarithms of lengths that are all but equal, except for a share of much longer ones."""
+    rng = np.random.default_rng(35)
+    n = rng.poisson(
+        per_hour * (1 + 0.8 * np.cos(np.arange(len(outlier_shares)) * np.pi / 12)),
+        (rows, len(outlier_shares)),
+    )
+    long = rng.binomial(n, outlier_shares)
+    buckets = Buckets(1.0 * n, long * np.log(outlier), long * np.log(outlier) ** 2)
+    series = hourly.Series("mean", buckets, least_change=0.1, named=buckets.n)
+    return detector.watch(series, np.full(rows, STRICT))
+
+
+def test_a_few_huge_values_are_no_stark_move():
+    assert len(mostly_constant(levels((0.015, 2 * WEEK)), 15).episodes) <= 4
+
+
+def test_a_lasting_change_of_some_values_does_not_flap():
+    result = mostly_constant(levels((0.0, WEEK), (0.35, 2 * WEEK)), 4)
+    assert result.in_alert()[:, -1].all()
+    assert len(result.episodes) <= 44
+
+
+def test_a_lasting_change_of_a_sparse_rate_does_not_flap():
+    traffic = steady(levels((0.89, 4 * DAY), (0.5, 2 * WEEK)), per_hour=1, rows=40)
+    episodes = watch(traffic).episodes
+    assert len(episodes) >= 30
+    assert sum(episode.closed is not None for episode in episodes) <= 4

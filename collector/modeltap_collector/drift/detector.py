@@ -155,9 +155,11 @@ class _Walk:
         if episode.opened + 1 >= series.end_hour:
             return None
         hours = Hours(series, episode.baseline, episode.since, series.end_hour)
+        hours.allow_for_own_spread()
         step = direction * np.maximum(direction * hours.step_so_far()[0], STEPS[0])
         later = slice(episode.opened + 1 - episode.since, None)
-        for_old_level = np.minimum(-hours.evidence(np.roll(step, 1)), HOUR_CAP)[0, later]
+        for_new_level = hours.evidence(np.roll(step, 1), from_edge=False)[0, later]
+        for_old_level = np.minimum(-for_new_level, HOUR_CAP)
         for_small_move = hours.evidence(direction * STEPS[0])[0, later]
         back = lingering = 0.0
         pairs = zip(for_old_level.tolist(), for_small_move.tolist(), strict=True)

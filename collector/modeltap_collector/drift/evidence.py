@@ -33,15 +33,15 @@ class Hours:
     def __init__(self, series: Series, baseline: Baseline, start: int, end: int) -> None:
         self._series = series
         self._usual = baseline.between(start, end)
-        self.n, self._total, _ = series.between(start, end)
+        self.n, self._total, self._squares = series.between(start, end)
         self._variance = self._usual.spread + NOISE_WEIGHT * self.n * self._usual.noise
         passed = np.where(np.arange(start, end) == series.end_hour - 1, series.last_hour_share, 1)
         self._cap = self._hourly_cap(self._usual.volume * passed, series.named_between(start, end))
 
-    def evidence(self, step: Floats | float) -> Floats:
-        """Each hour's evidence for a move by `step` beyond the edge of the usual range."""
+    def evidence(self, step: Floats | float, *, from_edge: bool = True) -> Floats:
+        """Each hour's evidence for a move by `step` from the usual range's edge, or its middle."""
         usual, least = self._usual, self._series.least_change
-        edge = usual.level + np.sign(step) * np.maximum(usual.doubt, least / 2)
+        edge = usual.level + from_edge * np.sign(step) * np.maximum(usual.doubt, least / 2)
         if self._series.kind == "rate":
             edge = np.clip(edge, _SMALLEST_RATE, 1 - _SMALLEST_RATE)
             ratio = self._total * step - self.n * np.log1p(edge * np.expm1(step))
@@ -59,6 +59,14 @@ class Hours:
 
     def step_direction(self, index: int) -> int:
         return self._series.directions[index // len(STEPS)]
+
+    def allow_for_own_spread(self) -> None:
+        """A move of some values only also scatters them, so that calm hours come by chance."""
+        if self._series.kind == "mean":
+            parts = (self.n, self._total, self._squares)
+            n, total, squares = (np.cumsum(part, axis=1) for part in parts)
+            spread = (squares - total**2 / np.maximum(n, 1)) / np.maximum(n - 1, 1)
+            self._variance = self._variance + np.maximum(spread - self._usual.spread, 0)
 
     def step_so_far(self) -> tuple[Floats, Floats]:
         """The move measured from the first hour to each hour, and its standard error."""
@@ -81,8 +89,17 @@ class Hours:
         reach = 1.0 if self._series.kind == "rate" else 4 * deviation  # of that caller's values
         unexplained = np.abs(self._total / size - self._usual.level) - surplus * reach
         stark = np.clip(unexplained / deviation - 3.5 / np.sqrt(size), 0, 1 + named_share)
+        if self._series.kind == "mean":  # one or two huge values move a mean, and prove nothing
+            stark *= np.clip((self._observations_moved() - 2) / 4, 0, 1)
         cap: Floats = (HOUR_CAP + STARK_BONUS * stark) * (1 - surplus / 2)
         return cap
+
+    def _observations_moved(self) -> Floats:
+        """How many observations carry an hour's move, were they all to lie equally far out."""
+        level = self._usual.level
+        squared_distance = self._squares - 2 * level * self._total + self.n * level**2
+        count: Floats = (self._total - self.n * level) ** 2 / np.maximum(squared_distance, 1e-12)
+        return count
 
 
 def strongest(evidence: Floats, counted: Floats, hours: int) -> Floats:
