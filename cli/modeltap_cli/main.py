@@ -19,8 +19,10 @@ COMMANDS = {
     "tasks": ("tasks", "List tasks, or sum them up."),
     "alerts": ("alerts", "List, explain, accept and dismiss drift alerts."),
     "shift": ("shift", "Show what users ask about, and what your eval set lacks."),
+    "dataset": ("dataset", "Make eval sets from traffic or from your own files."),
     "judge": ("judge", "Calibrate the judge, and see its rules and spending."),
     "sql": ("sql", "Run a read-only query."),
+    "demo": ("demo", "Try it on synthetic traffic, with no key."),
     "doctor": ("doctor", "Check that everything works."),
 }
 

@@ -1,0 +1,1 @@
+"""`modeltap demo`: a made-up shop's traffic, through the real product."""
