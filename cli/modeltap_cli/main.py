@@ -20,8 +20,10 @@ COMMANDS = {
     "alerts": ("alerts", "List, explain, accept and dismiss drift alerts."),
     "shift": ("shift", "Show what users ask about, and what your eval set lacks."),
     "dataset": ("dataset", "Make eval sets from traffic or from your own files."),
+    "replay": ("replay", "Compare a new model, prompt or program with the old."),
     "judge": ("judge", "Calibrate the judge, and see its rules and spending."),
     "sql": ("sql", "Run a read-only query."),
+    "mcp": ("mcp", "Let a coding agent read calls and alerts."),
     "demo": ("demo", "Try it on synthetic traffic, with no key."),
     "doctor": ("doctor", "Check that everything works."),
 }

@@ -12,9 +12,12 @@ from aiohttp.typedefs import Handler
 
 from modeltap_collector import (
     check_scores,
+    datasets,
     feedback,
+    openapi,
     otlp,
     pages,
+    runs,
     scores,
     spool_route,
     sql_route,
@@ -48,7 +51,10 @@ FEATURES = (
     shift_routes,
     drift_routes,
     judge_routes,
+    datasets,
+    runs,
     usage,
+    openapi,
     pages,
 )
 _THREADS = 16

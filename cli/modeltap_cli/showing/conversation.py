@@ -1,14 +1,15 @@
 """The conversation that `show` prints."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
 from modeltap import figures
 from modeltap.messages import Media, Reasoning, Text, ToolCall, ToolResult
+from modeltap.transcript import Item, Speech, Step
+from modeltap_cli.showing.found import FoundCall
 from modeltap_cli.showing.prose import Bound, hanging, quoted
-from modeltap_cli.showing.transcript import Item, Speech, Step
 from modeltap_cli.terminal import one_line, paint
 
 _SYSTEM = Bound(lines=3, characters=220)
@@ -20,8 +21,8 @@ _ARGUMENTS_INLINE = 200
 _TOOL_GUTTER = "    │ "
 
 
-def step_lines(step: Step, *, everything: bool) -> Iterator[str]:
-    for remark in _remarks(step):
+def step_lines(call: FoundCall, step: Step, *, everything: bool) -> Iterator[str]:
+    for remark in _remarks(call, step):
         yield from hanging("", f"({remark})", "dim")
     request, left_out = step.request, len(step.request) - _OPENING - _CLOSING
     if left_out > 1 and not everything:
@@ -33,12 +34,11 @@ def step_lines(step: Step, *, everything: bool) -> Iterator[str]:
         yield paint("assistant (the reply)", "bold")
         for item in step.reply.items:
             yield from _item(item, _REPLY, everything)
-    elif step.call.content == "missing" and step.call.reply_hash and not step.reply:
+    elif call.content == "missing" and call.reply_hash and not step.reply:
         yield paint("(The reply is missing from the store.)", "dim")
 
 
-def _remarks(step: Step) -> Iterator[str]:
-    call = step.call
+def _remarks(call: FoundCall, step: Step) -> Iterator[str]:
     if call.operation == "side":
         yield "A side request: no model answered it, and it counts in no rate."
     elif call.content == "not_kept":
@@ -75,7 +75,7 @@ def _item(item: Item, text_bound: Bound, everything: bool) -> Iterator[str]:
     elif isinstance(part, ToolCall):
         yield from _tool_call(part, brief)
         for result in item.results:
-            yield from _tool_result(result, "", brief)
+            yield from _tool_result(cast(ToolResult, result.part), "", brief)
     elif isinstance(part, ToolResult):
         yield from _tool_result(part, f" of {part.name or part.id or 'a tool'}", brief)
     elif isinstance(part, Media):

@@ -6,21 +6,20 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from modeltap.call import CallFields, ContentKind
-from modeltap.dialects import DECODE_ERRORS
-from modeltap.messages import Message, Other
-from modeltap.reading import read_content
+from modeltap.messages import Message
 from modeltap.scores import Score
+from modeltap.transcript import read_stored
 
-_NULL = b"null"
+_NULL = Raw(b"null")
 
 
 class FoundCall(CallFields, kw_only=True, gc=True):
     content: str
     # Left as bytes, because an agent's calls repeat them and each is read only once.
     messages: list[Raw] | None = None
-    system: Raw = Raw(_NULL)
-    tools: Raw = Raw(_NULL)
-    reply: Raw = Raw(_NULL)
+    system: Raw = _NULL
+    tools: Raw = _NULL
+    reply: Raw = _NULL
     task_id: str | None = None
     conversation_id: str | None = None
     retry: bool = False
@@ -33,13 +32,7 @@ class FoundCall(CallFields, kw_only=True, gc=True):
 
     def read(self, kind: ContentKind, piece: Raw) -> Message | None:
         """None where the piece is absent or is no message, such as an error's body."""
-        if (body := bytes(piece)) == _NULL:
-            return None
-        try:
-            return read_content(self, kind, body)
-        except (*DECODE_ERRORS, LookupError):
-            unread = Other("unreadable", body.decode(errors="replace"))
-            return Message("assistant" if kind == "reply" else "user", [unread])
+        return None if piece == _NULL else read_stored(self, kind, bytes(piece))
 
 
 class FoundSpan(Struct):
@@ -55,3 +48,12 @@ class FoundSpan(Struct):
 class Found(Struct):
     calls: list[FoundCall]
     spans: list[FoundSpan]
+
+    def bodies(self) -> dict[str, bytes]:
+        """The content that came with the calls, by hash."""
+        pieces: dict[str, Raw] = {}
+        for call in self.calls:
+            messages = zip(call.message_hashes, call.messages or (), strict=False)
+            others = (call.system_hash, call.system), (call.reply_hash, call.reply)
+            pieces |= {name: raw for name, raw in (*messages, *others) if raw != _NULL}
+        return {name: bytes(raw) for name, raw in pieces.items()}

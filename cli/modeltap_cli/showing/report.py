@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from modeltap import figures
 from modeltap.surprises import Surprise, surprises
+from modeltap.transcript import Step, Transcript
 from modeltap_cli.showing import facts
 from modeltap_cli.showing.conversation import step_lines
 from modeltap_cli.showing.found import Found, FoundCall, FoundSpan
 from modeltap_cli.showing.prose import hanging
-from modeltap_cli.showing.transcript import Transcript
 from modeltap_cli.terminal import Column, paint, table
 
 _MOST_SURPRISES = 12
@@ -23,23 +23,24 @@ def report(found: Found, *, everything: bool) -> list[str]:
 
 
 def _sections(found: Found, everything: bool) -> Iterator[Iterable[str]]:
-    calls, transcript = found.calls, Transcript()
+    calls, transcript = found.calls, Transcript(found.bodies().get)
     # Every step is added before any is printed, because results join earlier steps' tool calls.
-    steps = [transcript.add(call) for call in calls]
+    # Where a call's content is omitted, a later call's history tells that part in its right order.
+    steps = [Step() if call.content == "omitted" else transcript.add(call) for call in calls]
     if not calls:
         yield ["These spans hold no call to a model."]
     elif len(calls) == 1:
         yield _headline(f"{calls[0].model} · {calls[0].outcome}", calls)
         yield _surprise_lines(found, everything)
-        yield step_lines(steps[0], everything=everything)
+        yield step_lines(calls[0], steps[0], everything=everything)
         yield _fact_lines(facts.call_facts(calls[0], everything=everything))
     else:
         yield _headline(figures.plural(len(calls), "call"), calls)
         yield _surprise_lines(found, everything)
-        for number, step in enumerate(steps, 1):
-            scores = _fact_lines(("Score", facts.score_text(score)) for score in step.call.scores)
-            conversation = step_lines(step, everything=everything)
-            yield [*_step_heading(number, step.call), *conversation, *scores]
+        for number, (call, step) in enumerate(zip(calls, steps, strict=True), 1):
+            scores = _fact_lines(("Score", facts.score_text(score)) for score in call.scores)
+            conversation = step_lines(call, step, everything=everything)
+            yield [*_step_heading(number, call), *conversation, *scores]
         yield _fact_lines(facts.total_facts(calls))
     yield _span_lines(found, everything)
 
