@@ -13,6 +13,7 @@ from tests.pages import scenes
 from tests.pages.browser import settle, visit
 from tests.support.collector import exchange
 from tests.support.console import http
+from tests.support.corpus import corpus
 
 
 def query_of(page):
@@ -87,6 +88,7 @@ def test_the_trace_leads_with_what_was_surprising(page, site):
         "Cut off at max_tokens = 256.",
         f"Asked for claude-sonnet-4-5, served {scenes.OTHER_MODEL}.",
         "The tool search failed twice.",
+        "The judge scored helpful at 0.25.",
     ):
         expect(page.locator(".surprises")).to_contain_text(sentence)
     expect(page.locator(".span-row")).to_have_count(6 + 3)
@@ -186,6 +188,28 @@ def test_recorded_text_stays_text_and_fetches_nothing(page, site):
     # The browser itself would refuse markup, should a later change hand it some.
     refused = "() => { try { document.body.innerHTML = '<b>' } catch (e) { return e.name } }"
     assert page.evaluate(refused) == "TypeError"
+
+
+def test_every_real_exchange_can_be_shown(page, site):
+    trace_id = "c0" * 16
+    site.add(
+        *(
+            exchange(
+                real.request_body or b"{}",
+                real.response_body,
+                path=real.path,
+                app="real",
+                headers={"traceparent": f"00-{trace_id}-{'1' * 16}-01"},
+                reply_headers=real.response_headers,
+                status=real.status,
+            )
+            for real in corpus()
+        )
+    )
+    visit(page, f"/trace/{trace_id}")
+    expect(page.locator(".step")).to_have_count(len(corpus()))
+    assert not re.search(r"\[object \w+\]|\bNaN\b", page.locator("main").text_content())
+    assert page.locator(".remark", has_text="missing").count() == 0
 
 
 def test_another_origin_can_neither_change_state_nor_frame_a_page(site):

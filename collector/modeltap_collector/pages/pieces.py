@@ -1,6 +1,7 @@
 """The parts of a conversation as bounded text."""
 
 import re
+from textwrap import indent
 from typing import Any, Literal
 
 import msgspec
@@ -12,7 +13,7 @@ from modeltap.transcript import Item, Place
 
 _PROSE_CHARS, _DATA_CHARS = 4000, 1000
 _EXCERPT_MARGIN = 120
-_LONGEST_INDENTED = 100_000
+_LONGEST_INDENTED = 20_000  # indentation grows with depth as well as with length
 _BASE64 = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{1000,}+={0,2}")
 
 
@@ -73,10 +74,22 @@ def without_base64(text: str) -> str:
 def _as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
+    if isinstance(value, dict) and any("\n" in v for v in value.values() if isinstance(v, str)):
+        # Such as a file that an agent writes, which JSON would put on one line.
+        return "\n".join(f"{name}: {_as_field(each)}" for name, each in value.items())
+    return _as_json(value)
+
+
+def _as_field(value: Any) -> str:
+    return (
+        f"\n{indent(value, '  ')}" if isinstance(value, str) and "\n" in value else _as_json(value)
+    )
+
+
+def _as_json(value: Any) -> str:
     encoded = msgspec.json.encode(value)
-    # Indentation grows with depth as well as with length.
-    indent = 2 if 80 < len(encoded) < _LONGEST_INDENTED and encoded.count(b"[[[[") < 4 else 0
-    return without_base64(msgspec.json.format(encoded, indent=indent).decode())
+    spaces = 2 if 80 < len(encoded) < _LONGEST_INDENTED else 0
+    return without_base64(msgspec.json.format(encoded, indent=spaces).decode())
 
 
 def _route(place: Place) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -17,6 +17,8 @@ from modeltap_collector.calls.contents import load_contents
 from modeltap_collector.calls.view import CallView
 from modeltap_collector.collector import Collector
 from modeltap_collector.pages.pieces import Piece, piece_of
+
+_PASS_MARK = 0.5
 
 
 class TraceQuery(Arguments):
@@ -82,7 +84,8 @@ def _shown(call: CallView, step: Step, words: re.Pattern[str] | None) -> TraceSt
 def _remarks(steps: Sequence[tuple[CallView, Step]], spans: Sequence[SpanView]) -> list[Remark]:
     about: dict[Surprise, list[str]] = {}
     for call, step in steps:
-        for surprise in surprises(call, step.whole_reply, call.scores, retry=call.retry):
+        recorded = surprises(call, step.whole_reply, call.scores, retry=call.retry)
+        for surprise in (*recorded, *_verdicts(call)):
             about.setdefault(surprise, []).append(call.span_id)
     failed = [span for span in spans if span.status == "error"]
     times, known = Counter(map(_subject, failed)), {call.span_id for call, _ in steps}
@@ -94,6 +97,18 @@ def _remarks(steps: Sequence[tuple[CallView, Step]], spans: Sequence[SpanView]) 
         calls += [end for end in map(str, ends) if end in known][:1]
     remarks = [Remark(*surprise, list(dict.fromkeys(ids))) for surprise, ids in about.items()]
     return sorted(remarks, key=lambda remark: remark.level != "fault")
+
+
+def _verdicts(call: CallView) -> Iterator[Surprise]:
+    """Other feedback has the application's own scale, on which low need not be bad."""
+    for score in call.scores:
+        if score.value is None or score.value >= _PASS_MARK:
+            continue
+        if score.source == "judge":
+            name = score.name.removeprefix("judge.")
+            yield Surprise("fault", f"The judge scored {name} at {score.value:.2g}.")
+        elif score.name == "mark":
+            yield Surprise("fault", "A reader marked it as bad.")
 
 
 def _subject(span: SpanView) -> str:

@@ -41,6 +41,8 @@ export function alertTitle({ signal, before, after, unit }) {
 /** `others` moved with it. */
 export function alertRow(alert, others = []) {
   const [cause] = alert.causes;
+  const signals = others.map(({ signal }) => signal).filter((signal) => signal !== alert.signal);
+  const names = new Set(signals.map((signal) => signalName(signal).toLowerCase()));
   return h(
     "li.alert-row",
     { class: alert.state },
@@ -58,8 +60,7 @@ export function alertRow(alert, others = []) {
                 ` accounts for ${format.share(cause.share)}`,
               ]
             : "No single cause stands out",
-          others.length > 0 &&
-            `${others.map((other) => signalName(other.signal).toLowerCase()).join(", ")} moved too`,
+          names.size > 0 && `${[...names].join(", ")} moved too`,
         ),
       ),
     ),

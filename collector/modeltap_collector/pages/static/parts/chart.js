@@ -53,8 +53,13 @@ export function signalChart(chart, { changes = [], period, detailed = false }) {
   const start = Date.parse(chart.start);
   const width = smoothingHours(chart, detailed ? "detailed" : "small");
   const first = chart.calls.findIndex(Boolean);
-  const smooth = (curve) =>
-    chart.calls.map((_, hour) => mean(chart, curve, hour + 1 - width, hour + 1));
+  // The average starts afresh with an alert, or a sudden move would look like a slow one.
+  const onset = period ? Math.floor((new Date(period[0]) - start) / HOUR) : Infinity;
+  const hoursOf = (hour) =>
+    hour < onset
+      ? [hour + 1 - width, hour + 1]
+      : [Math.max(hour + 1 - width, onset), Math.max(hour + 1, onset + Math.ceil(width / 4))];
+  const smooth = (curve) => chart.calls.map((_, hour) => mean(chart, curve, ...hoursOf(hour)));
   // The first few hours are too few to average.
   const line = smooth("value").map((value, hour) =>
     hour - first < width / 2 && hours - first > width ? null : value,

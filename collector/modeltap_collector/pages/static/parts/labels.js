@@ -34,7 +34,7 @@ export const toneOf = (call) => (call.refusal ? "warn" : OUTCOMES[call.outcome]?
 export const dimensionName = (name) =>
   DIMENSIONS[name] ?? format.sentenceCase(name.replaceAll("_", " "));
 export const scopeName = ({ app, environment }) =>
-  environment && environment !== "default" ? `${app} · ${environment}` : app;
+  environment && environment !== "default" ? `${app} (${environment})` : app;
 
 export function callBadges(call) {
   const isDeclined = call.refusal === "text" && call.outcome === "complete";

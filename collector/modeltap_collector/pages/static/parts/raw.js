@@ -7,7 +7,8 @@ import { icon } from "./icons.js";
 import { MOST_SHOWN } from "./piece-text.js";
 import { attempt, copy, copyButton, download, facts } from "./widgets.js";
 
-const BASE64 = /[A-Za-z0-9+/]{1000,}={0,2}/g;
+const BASE64 = /[A-Za-z0-9+/]+={0,2}/g;
+const SHORTEST_BASE64 = 1000;
 const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"?|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/g;
 const DEEPEST_INDENT = 20;
 
@@ -84,9 +85,8 @@ function side(name, json, headers, remark) {
 }
 
 function readable(json) {
-  const short = json.replace(
-    BASE64,
-    (run) => `[base64, ${format.compact(run.length * 0.75)} bytes]`,
+  const short = json.replace(BASE64, (run) =>
+    run.length < SHORTEST_BASE64 ? run : `[base64, ${format.compact(run.length * 0.75)} bytes]`,
   );
   const isCut = short.length > MOST_SHOWN;
   return [

@@ -1,6 +1,6 @@
 // Small pieces that every page uses.
 
-import { h } from "../lib/dom.js";
+import { h, percent } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { changed, go } from "../lib/router.js";
 import { icon } from "./icons.js";
@@ -40,6 +40,9 @@ export const facts = (pairs) =>
     "dl.facts",
     pairs.filter(([, value]) => value).map(([label, value]) => [h("dt", label), h("dd", value)]),
   );
+
+export const meter = (share, kind) =>
+  h("span.meter", h("i", { class: kind, style: { width: percent(share) } }));
 
 export const time = (when, spell = format.second) =>
   h("time", { datetime: when, title: format.moment(when) }, spell(when));

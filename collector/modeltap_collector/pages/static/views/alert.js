@@ -1,7 +1,7 @@
 // Alert: what moved, what accounts for it, and the conversations that show it.
 
 import { get, post, traceUrl, url } from "../lib/api.js";
-import { h, percent } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { refresh } from "../lib/router.js";
 import {
@@ -14,9 +14,9 @@ import {
 } from "../parts/alerts.js";
 import { signalChart, smoothingHours } from "../parts/chart.js";
 import { icon } from "../parts/icons.js";
-import { dimensionName, scopeName } from "../parts/labels.js";
+import { calibrationBadge, dimensionName, scopeName } from "../parts/labels.js";
 import { rowLink, table } from "../parts/table.js";
-import { attempt, card, dotted, note, pageHead, time, toast } from "../parts/widgets.js";
+import { attempt, card, dotted, meter, note, pageHead, time, toast } from "../parts/widgets.js";
 
 const DECISIONS = {
   dismiss: {
@@ -25,6 +25,7 @@ const DECISIONS = {
   },
   accept: { label: "Accept as normal", effect: "The new level is the baseline from now on." },
 };
+const CONTEXT_CHARS = 80;
 const MOST_EXAMPLES = 10;
 const DECIDED = { accepted: DECISIONS.accept, dismissed: DECISIONS.dismiss };
 
@@ -39,7 +40,11 @@ export async function alertView({ id, signal }) {
   );
   const decided = DECIDED[alert.state];
   const content = [
-    pageHead([alertTitle(alert), stateBadge(alert)], subtitle, decisions(alert, path)),
+    pageHead(
+      [alertTitle(alert), stateBadge(alert), calibrationBadge(alert)],
+      subtitle,
+      decisions(alert, path),
+    ),
     decided &&
       note(
         "check",
@@ -49,7 +54,7 @@ export async function alertView({ id, signal }) {
       "section.card",
       { "aria-label": "What moved" },
       h("p.card-text.summary", format.sentenceCase(alert.summary)),
-      chart && drawing(alert, chart, changes),
+      chart ? drawing(alert, chart, changes) : alert.unit === "share" && shares(alert),
     ),
     h(
       "div.columns",
@@ -68,7 +73,7 @@ export async function alertView({ id, signal }) {
           ),
       ),
       card(
-        "Worst conversations",
+        chart ? "Worst conversations" : "Examples",
         h("a", { href: url("/calls", alert.filter) }, "All calls"),
         examples(alert, conversations),
       ),
@@ -116,6 +121,16 @@ function drawing(alert, chart, changes) {
   ];
 }
 
+/** Input shift has no hourly series. */
+function shares({ before, after }) {
+  const row = (label, share, kind) => [
+    h("span.faint", label),
+    meter(share, kind),
+    h("b", format.share(share)),
+  ];
+  return h("div.shares", row("Before", before, "before"), row("Now", after));
+}
+
 function causes(alert) {
   if (!alert.causes.length) {
     return h(
@@ -142,16 +157,26 @@ function causes(alert) {
           ),
         ),
       ),
-      h("span.meter", h("i", { style: { width: percent(cause.share) } })),
+      meter(cause.share),
       h("b", format.share(cause.share)),
       icon("arrow"),
     );
   return h("ol.causes", alert.causes.map(item));
 }
 
+// Context of the full length is an excerpt, which may start or end within a word.
+const leadIn = (text) => (text.length < CONTEXT_CHARS ? text : text.replace(/^\S{0,20}\s*/, "… "));
+const leadOut = (text) => (text.length < CONTEXT_CHARS ? text : text.replace(/\s*\S{0,20}$/, " …"));
+
 function promptDiff(diff) {
   const edit = ({ before, removed, added, after }) =>
-    h("p.edit", before, removed && h("del", removed), added && h("ins", added), after);
+    h(
+      "p.edit",
+      leadIn(before),
+      removed && h("del", removed),
+      added && h("ins", added),
+      leadOut(after),
+    );
   return card(
     "What changed in the prompt",
     h("span", h("code", diff.old), " → ", h("code", diff.new)),

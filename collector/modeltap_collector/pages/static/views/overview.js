@@ -26,8 +26,8 @@ export async function overviewView({ query, signal }) {
   ]);
   const apps = withTraffic(drift.apps, usage.rows);
   const isNew = apps.every((app) => app.state === "learning");
-  const latest =
-    isNew && (await get("/api/calls/summaries", { ...scope, limit: LATEST_CALLS }, signal));
+  const loadLatest = () => get("/api/calls/summaries", { ...scope, limit: LATEST_CALLS }, signal);
+  const latest = isNew && (await loadLatest());
   if (isNew && !latest.calls.length && !query.app) return welcomeView(signal);
 
   const states = (found) => found.map((alert) => alert.id + alert.state).join();
@@ -36,6 +36,9 @@ export async function overviewView({ query, signal }) {
     signal,
     async () => states((await loadAlerts()).alerts) !== states(alerts) && refresh(),
   );
+  const newest = ({ calls }) => calls[0]?.span_id;
+  if (isNew)
+    every(5, signal, async () => newest(await loadLatest()) !== newest(latest) && refresh());
 
   const open = incidentRows(alerts.filter((alert) => alert.state === "open"));
   const closed = incidentRows(alerts.filter((alert) => alert.state !== "open"));

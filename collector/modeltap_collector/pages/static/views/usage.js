@@ -1,14 +1,14 @@
 // Usage: cost and tokens by app, model, user and day.
 
 import { get, url } from "../lib/api.js";
-import { h, percent } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { changed } from "../lib/router.js";
 import { dailyBars } from "../parts/bars.js";
 import { filterBar } from "../parts/filters.js";
 import { icon } from "../parts/icons.js";
 import { rowLink, table } from "../parts/table.js";
-import { card, empty, note, pageHead, stats, tabs } from "../parts/widgets.js";
+import { card, empty, meter, note, pageHead, stats, tabs } from "../parts/widgets.js";
 
 const DAY = 86_400_000;
 const USUAL_DAYS = 14;
@@ -147,11 +147,7 @@ function breakdown({ rows, total }, by, filters, { of }, measure) {
   const share = (row) =>
     of(row) == null || !of(total)
       ? format.UNKNOWN
-      : h(
-          "span.share",
-          h("span.meter", h("i", { style: { width: percent(of(row) / of(total)) } })),
-          format.share(of(row) / of(total)),
-        );
+      : h("span.share", meter(of(row) / of(total)), format.share(of(row) / of(total)));
   const tokens = (label, field) => ({
     label,
     kind: "minor number",
