@@ -13,7 +13,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.drift_scale import DAYS, load, report, timed
+from benchmarks.drift_scale import load, report, timed
 from benchmarks.tasks import wait_for_merges
 from tests.pages.browser import chromium, visit
 from tests.pages.scenes import long_talk
@@ -55,16 +55,15 @@ _LISTS = (
 
 
 def fill(collector, calls):
-    store, gap = collector.store, DAYS * 86400e6 / calls
+    store = collector.store
     # Defaults supply the columns that the loader leaves out.
-    for table, column, default in (
-        ("calls", "words", _WORDS),
-        ("calls", "preview", "'A question'"),
-        ("calls", "request_id", "concat('req_', hex(sipHash64(span_id)))"),
-        ("calls", "response_id", "concat('msg_', hex(sipHash64(span_id, 1)))"),
-        ("tasks", "call_times", f"[0, {gap:.0f}] + [1, 1] * toUnixTimestamp64Micro(started_at)"),
+    for column, default in (
+        ("words", _WORDS),
+        ("preview", "'A question'"),
+        ("request_id", "concat('req_', hex(sipHash64(span_id)))"),
+        ("response_id", "concat('msg_', hex(sipHash64(span_id, 1)))"),
     ):
-        store.execute(f"ALTER TABLE {table} MODIFY COLUMN {column} DEFAULT {default}")
+        store.execute(f"ALTER TABLE calls MODIFY COLUMN {column} DEFAULT {default}")
     load(store, calls, APPS)
     store.execute("""
         INSERT INTO scores (started_at, span_id, trace_id, app, name, value, status, source)

@@ -108,12 +108,12 @@ def test_the_trace_leads_with_what_was_surprising(page, site):
 def test_a_mark_and_its_note_are_kept(page, site):
     span_id = site.troubled[0].span_id
     visit(page, f"/trace/{span_id}")
-    page.get_by_label("Note").fill("Norway takes a week.")
+    page.get_by_label("Note", exact=True).fill("Norway takes a week.")
     click(page, "button", "Bad")
     expect(page.locator("#toast")).to_have_text("Marked as bad.")
     page.reload()
     expect(page.get_by_role("button", name="Bad")).to_have_attribute("aria-pressed", "true")
-    expect(page.get_by_label("Note")).to_have_value("Norway takes a week.")
+    expect(page.get_by_label("Note", exact=True)).to_have_value("Norway takes a week.")
     [score] = site.lookup(span_id)["calls"][0]["scores"]
     assert (score["name"], score["value"]) == ("mark", 0)
 

@@ -1,14 +1,11 @@
 """Finds calls by id or by filter, and lets other features add what they know of them."""
 
-import base64
-import binascii
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Any, Literal
 
-import msgspec
 from msgspec import Struct
 
 from modeltap_collector.api import ApiError
@@ -16,6 +13,7 @@ from modeltap_collector.calls import shortlists
 from modeltap_collector.calls.filters import CallFilter, Where, own_conditions
 from modeltap_collector.calls.shortlists import Shortlist
 from modeltap_collector.calls.view import COLUMNS, CallView, Detail, add_content
+from modeltap_collector.cursors import Place, next_cursor, read_cursor
 from modeltap_collector.store import Store
 
 CallKey = tuple[datetime, str]  # started_at and span_id: the key of `calls`
@@ -50,12 +48,6 @@ class Page(Struct):
     calls: list[CallView]
     total: int
     next: str | None
-
-
-class _Place(Struct):
-    started_at: datetime
-    span_id: str
-    rank: float = 0
 
 
 class Catalog:
@@ -114,10 +106,10 @@ class Catalog:
         looks_own = _TRACE_ID.fullmatch(any_id) or _SPAN_ID.fullmatch(any_id)
         if looks_own and (keys := self._keys(f"{own} = lower({{id:String}})", any_id)):
             return keys
-        condition = "response_id = {id:String} OR request_id = {id:String}"
-        of_provider = self._pool.submit(self._keys, condition, any_id)
-        found = next(filter(None, (resolve(any_id) for resolve in self.resolvers)), None)
-        return next(filter(None, (found, of_provider.result())), [])
+        for resolve in self.resolvers:
+            if found := resolve(any_id):
+                return found
+        return self._keys("response_id = {id:String} OR request_id = {id:String}", any_id)
 
     def calls(self, keys: Sequence[CallKey], detail: Detail = "full") -> list[CallView]:
         """The newest `MAX_LOOKUP_CALLS` of these calls, oldest first."""
@@ -127,8 +119,8 @@ class Catalog:
         self, wanted: CallFilter, sort: Sort, limit: int, cursor: str | None, detail: Detail
     ) -> Page:
         total = self._counting.submit(self.total, wanted)
-        keys, next_cursor = self.ranked(wanted, sort, limit, cursor)
-        return Page(self.listed(keys, detail), total.result(), next_cursor)
+        keys, following = self.ranked(wanted, sort, limit, cursor)
+        return Page(self.listed(keys, detail), total.result(), following)
 
     def total(self, wanted: CallFilter) -> int:
         where = self.where(wanted)
@@ -138,16 +130,13 @@ class Catalog:
         self, wanted: CallFilter, sort: Sort, limit: int, cursor: str | None
     ) -> tuple[list[CallKey], str | None]:
         """The keys of one page in their order, and the cursor of the next."""
-        after = None
-        if cursor:
-            rank, started_at, span_id = _read_cursor(cursor)
-            after = _Place(started_at, span_id, rank)
+        after = read_cursor(cursor) if cursor else None
         shortlist = self._shortlist(wanted, sort, 2 * limit + 10, after)
         rows = self._places(shortlist, sort, limit + 1, after) if shortlist else []
         if len(rows) <= limit and not (shortlist and shortlist.is_whole):
             rows = self._places(Shortlist(wanted), sort, limit + 1, after)
         keys = [(row.started_at, row.span_id) for row in rows[:limit]]
-        return keys, _cursor(rows[limit - 1]) if len(rows) > limit else None
+        return keys, next_cursor(rows, limit)
 
     def listed(
         self, keys: Sequence[CallKey], detail: Detail, columns: str = COLUMNS
@@ -173,7 +162,7 @@ class Catalog:
         return calls
 
     def _shortlist(
-        self, wanted: CallFilter, sort: Sort, size: int, after: _Place | None
+        self, wanted: CallFilter, sort: Sort, size: int, after: Place | None
     ) -> Shortlist | None:
         if sort == "score":
             return shortlists.lowest_scored(self._store, wanted, size)
@@ -189,8 +178,8 @@ class Catalog:
         return shortlists.highest(self._store, wanted, own, rank, size)
 
     def _places(
-        self, shortlist: Shortlist, sort: Sort, limit: int, after: _Place | None
-    ) -> list[_Place]:
+        self, shortlist: Shortlist, sort: Sort, limit: int, after: Place | None
+    ) -> list[Place]:
         if shortlist.leaders == []:
             return []
         where = self.where(shortlist.wanted)
@@ -200,9 +189,9 @@ class Catalog:
         query = f"""
             SELECT {rank} AS rank, started_at, span_id FROM calls {where.join} WHERE {where}
             ORDER BY {order}started_at DESC, span_id DESC LIMIT {limit}"""
-        return self._store.rows(query, where.parameters, type=_Place)
+        return self._store.rows(query, where.parameters, type=Place)
 
-    def _rank(self, wanted: CallFilter, sort: Sort, where: Where, after: _Place | None) -> str:
+    def _rank(self, wanted: CallFilter, sort: Sort, where: Where, after: Place | None) -> str:
         """The SQL to sort by. It narrows `where` to the calls that come `after`."""
         rank = f"toFloat64({self.sorts[sort](wanted, where)})"
         if after:
@@ -219,7 +208,7 @@ class Catalog:
             SELECT started_at, span_id FROM calls WHERE {condition}
             GROUP BY started_at, span_id HAVING NOT argMax(superseded, version)
             ORDER BY started_at DESC LIMIT {MAX_LOOKUP_CALLS} SETTINGS final = 0"""
-        rows = self._store.rows(query, {"id": any_id}, type=_Place)
+        rows = self._store.rows(query, {"id": any_id}, type=Place)
         return [(row.started_at, row.span_id) for row in rows]
 
 
@@ -227,16 +216,3 @@ def normal_id(typed: str) -> str:
     """An id as it was meant, from one as it was pasted."""
     typed = typed.strip().strip("\"'")
     return parent[1] if (parent := _TRACEPARENT.fullmatch(typed)) else typed
-
-
-def _cursor(place: _Place) -> str:
-    fields = (place.rank, place.started_at, place.span_id)
-    return base64.urlsafe_b64encode(msgspec.msgpack.encode(fields)).decode().rstrip("=")
-
-
-def _read_cursor(cursor: str) -> tuple[float, datetime, str]:
-    try:
-        packed = base64.urlsafe_b64decode(cursor + "==")
-        return msgspec.msgpack.decode(packed, type=tuple[float, datetime, str])
-    except (binascii.Error, ValueError):
-        raise ApiError(400, "cursor: pass the `next` of an earlier answer, unchanged.") from None

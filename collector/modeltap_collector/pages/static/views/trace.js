@@ -4,6 +4,7 @@ import { get, traceUrl } from "../lib/api.js";
 import { h, replace } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { changed, go, record } from "../lib/router.js";
+import { addToDataset } from "../parts/add-to-dataset.js";
 import { callPanel, spanPanel } from "../parts/call-panel.js";
 import { conversation } from "../parts/conversation.js";
 import { icon } from "../parts/icons.js";
@@ -29,6 +30,7 @@ export async function traceView({ id, query, signal }) {
   const panel = h("aside.panel", { "aria-label": "Details" });
   const scopes = h("div");
   const main = h("div.stack");
+  let selectedCall = calls.at(-1);
   const layout = h("div.trace", main, panel);
   NARROW.addEventListener("change", () => layout.append(panel), { signal });
 
@@ -39,7 +41,10 @@ export async function traceView({ id, query, signal }) {
     for (const each of main.querySelectorAll(`[data-span="${CSS.escape(spanId)}"]`))
       each.ariaCurrent = "true";
     replace(panel, chosen.number ? callPanel(chosen, calls.length) : spanPanel(chosen));
-    if (chosen.number) replace(scopes, scopeTabs(chosen, id, calls.length));
+    if (chosen.number) {
+      selectedCall = chosen;
+      replace(scopes, scopeTabs(chosen, id, calls.length));
+    }
     const step = document.getElementById(`step-${spanId}`);
     if (remember) record({ call: spanId });
     // With no room beside the conversation, the details follow the call that was chosen.
@@ -85,7 +90,15 @@ export async function traceView({ id, query, signal }) {
   return {
     title,
     shown,
-    content: [pageHead(h("bdi.one-line", title), totals(calls, trace.spans), scopes), layout],
+    content: [
+      pageHead(
+        h("bdi.one-line", title),
+        totals(calls, trace.spans),
+        scopes,
+        selectedCall && addToDataset(() => selectedCall),
+      ),
+      layout,
+    ],
   };
 }
 
