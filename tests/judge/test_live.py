@@ -10,6 +10,7 @@ from modeltap.client import Client
 from modeltap.config.judge import Rule
 from modeltap_collector.judging import work
 from modeltap_evals.judge import JudgeError
+from modeltap_evals.judge.metering import deliver
 from modeltap_evals.judge.rules import drawn_rules, save_rules
 from tests.judge.scripts import (
     JUDGE,
@@ -23,6 +24,7 @@ from tests.judge.scripts import (
 )
 from tests.support.collector import exchange
 from tests.support.replies import question
+from tests.support.upstream import Answer
 from tests.support.waiting import eventually
 
 CONFIG = f"""{JUDGE}concurrency = 2
@@ -31,6 +33,8 @@ sample = 1
 rules = {{ brief = "Be brief." }}
 [apps.off.judge]
 enabled = false
+[apps.no-facts.judge]
+facts = "absent.md"
 [apps.half.judge]
 sample = 0.5
 """
@@ -106,6 +110,23 @@ def test_replies_that_cannot_be_judged_say_why_and_cost_nothing(live):
     for call, cause in zip(calls, ("cut off", "refusal", "its own model"), strict=True):
         score = scores_of(live, call)["overall"]
         assert score["value"] is None and cause in score["reason"]
+    assert model.questions == []
+    summaries = [each for each in live.get("/api/judge")["scores"] if each["app"] == "why"]
+    assert {(each["mean"], each["unscored"]) for each in summaries} == {(None, 3)}
+    assert summaries[-1]["newest_series"] == score["series"]
+
+
+def test_a_verdict_waits_for_a_collector_that_is_away(upstream):
+    upstream.push(Answer({"error": "The store is down."}, 503), Answer({}))
+    deliver(Client(upstream.url), "/api/judge/verdicts", {"result": "scored"})
+    assert [sent.json for sent in upstream.received] == [{"result": "scored"}] * 2
+
+
+def test_facts_that_cannot_be_read_stop_the_spending(live):
+    [call] = recorded(live, talk("no-facts"))
+    worker, model = worker_of(live, passing)
+    worker.catch_up("no-facts", "1h")
+    assert "absent.md" in scores_of(live, call)["overall"]["reason"] == worker.trouble
     assert model.questions == []
 
 

@@ -4,6 +4,7 @@ import logging
 import os
 import resource
 import socket
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -41,6 +42,8 @@ class Plan:
     console_port: int | None = None  # None: no collector
     workers: int = 1
     collector_url: str | None = None
+    # Told the proxy's and the collector's URLs once both serve, in place of the banner.
+    on_ready: Callable[[str, str], None] | None = None
 
 
 def launch(plan: Plan) -> None:
@@ -96,7 +99,10 @@ class _Launch:
                 shipper = Shipper(spool_folder(self._folder), self._collector, self._report())
                 shipper.start()
             has_judge, judge_lines = judging.plan(plan.config) if collectors else (False, [])
-            click.echo("\n".join(self._banner() + judge_lines))
+            if lines := judge_lines if plan.on_ready else self._banner() + judge_lines:
+                click.echo("\n".join(lines))
+            if plan.on_ready:
+                plan.on_ready(self._proxy_url(), self._collector.url)
             if has_judge:
                 judges.append(supervisor.start(replace(common, is_judge=True)))
             supervisor.watch()

@@ -1,6 +1,6 @@
 """Keeps what calibration found, and says it beside each of the judge's scores."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
 from msgspec import Struct
@@ -13,9 +13,10 @@ from modeltap_collector.store import Store
 
 # A check with too few labels to tell does not undo an earlier one.
 _STANDING = """
-SELECT one AS series, argMax(status, checked_at) AS status
+SELECT app, one AS series, argMax(status, checked_at) AS status
 FROM judge_calibrations ARRAY JOIN judge_calibrations.series AS one
-WHERE app = {app:String} AND judge_calibrations.status != 'uncalibrated' GROUP BY one
+WHERE app IN {apps:Array(String)} AND judge_calibrations.status != 'uncalibrated'
+GROUP BY app, one
 """
 _RECENT = """
 SELECT checked_at, model, status, agreement, series, agreed FROM judge_calibrations
@@ -49,16 +50,18 @@ def recent_calibrations(store: Store, app: str) -> list[StoredCalibration]:
     return store.rows(_RECENT, {"app": app}, type=StoredCalibration)
 
 
+def standings(store: Store, apps: Collection[str]) -> dict[tuple[str, str], Calibration]:
+    """By app and series. One that is absent is uncalibrated."""
+    rows = store.rows(_STANDING, {"apps": list(apps)}) if apps else []
+    return {(row["app"], row["series"]): row["status"] for row in rows}
+
+
 def standing(store: Store, app: str) -> dict[str, Calibration]:
-    """By series. One that is absent is uncalibrated."""
-    return {row["series"]: row["status"] for row in store.rows(_STANDING, {"app": app})}
+    return {series: status for (_, series), status in standings(store, [app]).items()}
 
 
 def attach_standing(store: Store, calls: Sequence[CallView]) -> None:
-    by_app: dict[str, dict[str, Calibration]] = {}
-    for call in calls:
-        for score in call.scores:
-            if score.source == "judge":
-                if call.app not in by_app:
-                    by_app[call.app] = standing(store, call.app)
-                score.calibration = by_app[call.app].get(score.series, "uncalibrated")
+    judged = [(c.app, score) for c in calls for score in c.scores if score.source == "judge"]
+    found = standings(store, {app for app, _ in judged})
+    for app, score in judged:
+        score.calibration = found.get((app, score.series), "uncalibrated")

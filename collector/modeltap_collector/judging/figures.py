@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector as MetricSource
 from modeltap.config.judge import JudgeConfig
 from modeltap.scores import Calibration
 from modeltap_collector.judging.budget import Budget, Spent
-from modeltap_collector.judging.calibrations import standing
+from modeltap_collector.judging.calibrations import standings
 from modeltap_collector.metrics.counters import LABEL_CAPS
 from modeltap_collector.store import Store, StoreError
 
@@ -28,11 +28,12 @@ SELECT app, argMax(agreement, checked_at) AS share FROM judge_calibrations
 WHERE isNotNull(agreement) GROUP BY app
 """
 _SCORES = """
-SELECT app, name, argMaxIf(series, written_at, isNotNull(value)) AS newest_series,
+SELECT app, name, any(newest) AS newest_series,
     avg(value) AS mean, count(value) AS scored, count() - scored AS unscored,
     topKIf(1)(assumeNotNull(reason), isNull(value))[1] AS usual_reason
 FROM (
-    SELECT *, argMaxIf(series, written_at, isNotNull(value)) OVER (PARTITION BY app, name) AS newest
+    SELECT app, name, value, reason, series,
+        argMax(series, (isNotNull(value), written_at)) OVER (PARTITION BY app, name) AS newest
     FROM scores WHERE source = 'judge' AND written_at > now() - INTERVAL 1 DAY
 )
 WHERE isNull(value) OR series = newest GROUP BY app, name ORDER BY app, name LIMIT 1000
@@ -60,9 +61,9 @@ class Status(Struct):
 
 def status(store: Store, budget: Budget, settings: JudgeConfig | None) -> Status:
     scores = store.rows(_SCORES, type=ScoreSummary)
-    standings = {app: standing(store, app) for app in {score.app for score in scores}}
+    found = standings(store, {score.app for score in scores})
     for score in scores:
-        score.calibration = standings[score.app].get(score.newest_series, "uncalibrated")
+        score.calibration = found.get((score.app, score.newest_series), "uncalibrated")
     return Status(
         settings.model if settings else None,
         settings.daily_budget_usd if settings else None,
