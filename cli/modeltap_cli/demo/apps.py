@@ -54,7 +54,7 @@ FILLINGS = {
         *("tent", "rain jacket", "backpack", "sleeping bag", "camp stove", "water filter"),
         *("hammock", "fleece", "compass", "cook set", "ground mat", "dry bag"),
     ),
-    "colour": ("green", "blue", "red", "grey", "orange", "black"),
+    "colour": ("green", "blue", "red", "grey", "yellow", "black"),
     "day": ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"),
     "trail": ("Larch Ridge", "Otter Lake", "Windy Pass", "Fern Hollow", "Copper Falls", "Elk Bay"),
     "sky": ("dry and mild", "cloudy with a light wind", "showery until noon", "clear and cold"),

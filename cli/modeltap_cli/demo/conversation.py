@@ -14,7 +14,7 @@ from modeltap_cli.demo.wire import Answer, Ending, Json, Reply
 
 _USERS = 2000
 _RETRIES = 2  # as the providers' SDKs do
-_RELEASE_SECONDS = 110 * HOUR
+_RELEASE_SECONDS = 160 * HOUR  # no release comes with an incident, so none is to blame
 _FOLLOW_UP_SHARE = 0.15
 _FEEDBACK_SHARE = 0.2
 _WRONG_ORDER_SHARE = 0.01
@@ -77,7 +77,7 @@ class Conversation:
             "x-modeltap-environment": "demo",
             "x-modeltap-user": f"demo-user-{user}",
             "x-modeltap-category": self._subject.category,
-            "x-modeltap-release": f"2.{8 + int((at - now) // _RELEASE_SECONDS)}.0",
+            "x-modeltap-release": f"2.{8 + round((at - now) / _RELEASE_SECONDS)}.0",
             "x-modeltap-tags": random.choice(("web", "web", "mobile")),
         }
         self._messages: list[Json] = []

@@ -18,19 +18,19 @@ _BUSIEST_HOUR = 14  # UTC
 _DAILY_SWING = 0.4
 
 
-def records(config: Config, now: float) -> Iterator[Record]:
+def records(config: Config, now: float, days: float = DAYS) -> Iterator[Record]:
     """Each app's in order of time. The story is told back from `now`, whatever the hour."""
     recorder = Recorder(config)
     for app in APPS:
-        for number, at in enumerate(_beginnings(app, now)):
+        for number, at in enumerate(_beginnings(app, now - days * _DAY, now)):
             for step in Conversation(app, Random(f"{app.name} {number}"), at, now).steps():
                 at += step.pause_seconds
                 yield recorder.record(_exchange(config, step, at))
                 at += step.seconds
 
 
-def _beginnings(app: App, now: float) -> Iterator[float]:
-    random, at = Random(app.name), now - DAYS * _DAY
+def _beginnings(app: App, start: float, now: float) -> Iterator[float]:
+    random, at = Random(app.name), start
     while at < now - _LONGEST_CONVERSATION_SECONDS:
         yield at
         load = 1 + _DAILY_SWING * math.cos(math.tau * (at - _BUSIEST_HOUR * HOUR) / _DAY)
