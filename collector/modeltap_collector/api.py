@@ -10,7 +10,14 @@ from typing import Annotated, Any, TypeVar, get_type_hints
 
 import msgspec
 from aiohttp import web
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    WithJsonSchema,
+)
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
@@ -50,8 +57,14 @@ def _aware(moment: datetime) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-# RFC 3339 (UTC unless it says otherwise), Unix seconds or milliseconds, or an age such as "30m".
-Moment = Annotated[datetime, BeforeValidator(_age_as_time), AfterValidator(_aware)]
+_MOMENT_SCHEMA = {
+    "type": "string",
+    "description": "RFC 3339 (UTC unless it says), Unix seconds or milliseconds, or an age.",
+    "examples": ["30m"],
+}
+Moment = Annotated[
+    datetime, BeforeValidator(_age_as_time), AfterValidator(_aware), WithJsonSchema(_MOMENT_SCHEMA)
+]
 
 
 @dataclass(frozen=True)
