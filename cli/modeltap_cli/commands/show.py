@@ -30,7 +30,7 @@ def show(client: Client, any_id: str, everything: bool, as_json: bool) -> None:
       modeltap show last
       modeltap show 4bf92f3577b34da6a3ce929d0e0e4736 --all
     """
-    body = _look_up(client, _meant(client, any_id.strip()))
+    body = look_up(client, meant_id(client, any_id.strip()))
     try:
         if as_json:
             terminal.echo_json(msgspec.json.decode(body, type=msgspec.Raw))
@@ -44,7 +44,7 @@ def show(client: Client, any_id: str, everything: bool, as_json: bool) -> None:
     terminal.echo(report(found, everything=everything))
 
 
-def _meant(client: Client, typed: str) -> str:
+def meant_id(client: Client, typed: str) -> str:
     if not typed.strip("."):
         raise ModeltapError('Give an id, or the word "last"; `modeltap calls` lists ids.')
     if typed.lower() == "last":
@@ -57,7 +57,7 @@ def _meant(client: Client, typed: str) -> str:
     return typed
 
 
-def _look_up(client: Client, any_id: str) -> bytes:
+def look_up(client: Client, any_id: str) -> bytes:
     path = "/api/lookup/" + quote(any_id, safe="", errors="replace")
     deadline = time.monotonic() + _ARRIVAL_SECONDS
     while True:
