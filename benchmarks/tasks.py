@@ -59,7 +59,7 @@ COPIED = {
 def accuracy(local, seeds, crowd):
     totals, wrong = Counter(), Counter()
     for seed in range(*seeds):
-        for table in (*TABLES, "checkpoints"):
+        for table in (*TABLES, "link_ids", "checkpoints"):
             local.store.execute(f"TRUNCATE TABLE {table}")
         options = {"seconds": 30, "stock_share": 1} if crowd else {}
         simulation = simulate(seed, 1200, **options)

@@ -79,6 +79,13 @@ class Pipeline:
             groups[ids[self.span(sent)]].append(place)
         return list(groups.values())
 
+    def durations(self):
+        """How many completed tasks the histogram holds, and their seconds added up."""
+        for metric, labels, series in self.deriver.counters:
+            if metric.name == "task_duration_seconds" and labels[0] == self.app:
+                return sum(series.counts), round(series.total, 3)
+        return 0, 0
+
     def counters(self):
         """Totals by metric and its last label; of a histogram, the number of observations."""
         totals = Counter()

@@ -63,7 +63,7 @@ def _true_counts(simulation):
 
 
 def _stored_counts(pipeline):
-    tasks = pipeline.rows("tasks")
+    tasks = [task for task in pipeline.rows("tasks") if task["state"] != "unlinked"]
     states = Counter(task["state"] for task in tasks)
     return Counter(
         completed=states["completed"],

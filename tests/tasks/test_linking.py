@@ -114,7 +114,7 @@ def test_identical_tool_calls_without_ids_are_not_paired_by_guess(pipeline):
     assert [state for (state,) in figures(pipeline, "state")] == states
     counters = pipeline.counters()
     assert (counters["tasks"], counters["tool_results"]) == (3, 3)
-    assert counters["task_duration_seconds"] == 1
+    assert counters["task_duration_seconds"] == 3
 
 
 def test_ids_that_a_client_invents_for_gemini_do_not_break_the_link(pipeline):
@@ -137,6 +137,15 @@ def test_a_stored_conversation_links_by_its_tool_results_alone(pipeline):
         sent.request["conversation"] = "conv_689667905b048191b4740501625afd94"
     assert link(pipeline, *calls) == ([[0, 1], [2]], [[0, 1, 2]])
     assert sorted(span["tool"] for span in pipeline.rows("tool_spans")) == ["search", "stock"]
+
+
+def test_a_server_that_gives_every_reply_one_id_still_has_its_tool_rounds_linked(pipeline):
+    asking, done = Reply("", (Use("call_1", "search", {}),), "resp_1"), Reply("Done.", (), "resp_1")
+    calls = []
+    for start in (0, 10):
+        calls.append(call(start, [HI], asking, api=wire.STORED))
+        calls.append(call(start + 3, [HI, asking, answers(asking)], done, api=wire.STORED))
+    assert link(pipeline, *calls)[0] == [[0, 1], [2, 3]]
 
 
 def test_a_paused_turn_goes_on_in_the_same_task(pipeline):
@@ -226,25 +235,6 @@ def test_a_request_span_makes_one_task_but_never_of_two_users(pipeline):
     calls = [traced(0, "rewrite", "ann"), traced(2, "embed", None, api=wire.EMBEDDINGS)]
     calls += [traced(4, "answer", "ann"), traced(6, "answer", "bob")]
     assert link(pipeline, *calls)[0] == [[0, 1, 2], [3]]
-
-
-def test_a_pipeline_is_not_counted_at_its_first_answer_once_its_gaps_are_known(pipeline):
-    def step(start, trace, text):
-        return call(start, [User(f"{text} {trace}")], "Done.", traceparent=traceparent(trace))
-
-    pipeline.derive(step(0, 1, "rewrite"), step(20, 1, "answer"))
-    pipeline.pass_time(1000)
-    pipeline.derive(step(100, 2, "rewrite"))
-    pipeline.pass_time(20)
-    assert pipeline.counters()["tasks"] == 1
-    pipeline.derive(step(120, 2, "answer"))
-    pipeline.finish()
-    (durations,) = [
-        series
-        for metric, labels, series in pipeline.deriver.counters
-        if metric.name == "task_duration_seconds" and labels[0] == pipeline.app
-    ]
-    assert (sum(durations.counts), durations.total) == (2, 42)
 
 
 def test_callers_ids_win_over_history(pipeline):

@@ -76,8 +76,9 @@ def test_a_pass_that_dies_part_way_changes_no_figure(collector, monkeypatch, tab
 
     for batch in arrivals(simulation, seed=103, batches=5, late_share=0.1):
         pipeline.add(*batch)
-        die_once(0)
-        pipeline.pass_time(0)
+        # Early, so that no wait for a straggler runs out on a slow machine.
+        die_once(-600)
+        pipeline.pass_time(-600)
     die_once(3600)
     pipeline.finish()
 

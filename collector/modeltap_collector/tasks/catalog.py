@@ -12,9 +12,9 @@ from modeltap_collector.calls.filters import CallFilter, Where
 from modeltap_collector.calls.view import CallView
 from modeltap_collector.store import Store
 from modeltap_collector.tasks.graph import CONVERSATION_PREFIX, TASK_PREFIX
-from modeltap_collector.tasks.rows import ToolSpanRow
+from modeltap_collector.tasks.rows import NEWEST_VERSIONS, ToolSpanRow
 
-_INFERRED_ID = re.compile(f"({TASK_PREFIX}|{CONVERSATION_PREFIX})([0-9a-f]{{16}})", re.IGNORECASE)
+_INFERRED_ID = re.compile(f"({TASK_PREFIX}|{CONVERSATION_PREFIX})[0-9a-f]{{16}}", re.IGNORECASE)
 _SPAN_ID = re.compile("[0-9a-f]{16}", re.IGNORECASE)
 
 
@@ -23,19 +23,27 @@ class _Key(Struct):
     span_id: str
 
 
-class _Link(Struct):
-    span_id: str
+class _Link(_Key):
     task_id: str
     conversation_id: str
     retry: bool
 
 
-def _calls_of_tasks(condition: str, link_condition: str) -> str:
-    return f"""
-        SELECT started_at, span_id FROM call_links WHERE {link_condition} AND started_at IN (
-            SELECT fromUnixTimestamp64Micro(arrayJoin(call_times)) FROM tasks WHERE {condition}
-            SETTINGS final = 0
-        )"""
+def _links(condition: str) -> str:
+    columns = ", ".join(_Link.__struct_fields__)
+    return f"SELECT {columns} FROM call_links PREWHERE {condition} {NEWEST_VERSIONS}"
+
+
+def _once_had(any_id: str, limit: str = "") -> str:
+    """The condition for calls that have or had this id, and any that began at the same moment."""
+    times = f"SELECT DISTINCT started_at FROM link_ids WHERE id_hash = cityHash64({any_id})"
+    return f"started_at IN ({times} {limit} SETTINGS final = 0)"
+
+
+_LINKS_OF_ID = _links(
+    _once_had("{id:String}", f"ORDER BY started_at DESC LIMIT {MAX_LOOKUP_CALLS}")
+)
+_LINKS_OF_CALLS = _links(f"(started_at, span_id) IN {{keys:{KEYS_TYPE}}}")
 
 
 class TaskCatalog:
@@ -44,28 +52,26 @@ class TaskCatalog:
 
     def resolve(self, any_id: str) -> list[CallKey]:
         """The calls behind the id of a task, a conversation or a tool span."""
-        if inferred := _INFERRED_ID.fullmatch(any_id):
-            column = "task_id" if inferred[1].lower() == TASK_PREFIX else "conversation_id"
-            if keys := self._calls_with((column,), any_id):
-                return keys
-            # The id names a call, so it still resolves after a late record has changed it.
-            query = f"SELECT {column} FROM call_links WHERE span_id = lower({{span:String}})"
-            current = self._store.value(query, {"span": inferred[2]})
-            return self._calls_with((column,), current) if current else []
-        if keys := self._calls_with(("task_id", "conversation_id"), any_id):
+        links = self._links_of(any_id)
+        if keys := _keys_with(any_id, links):
             return keys
+        if _INFERRED_ID.fullmatch(any_id):
+            # The id names a call, so it still resolves after a late record has changed it.
+            inferred = any_id.lower()
+            for link in links if inferred == any_id else self._links_of(inferred):
+                if inferred.endswith(link.span_id):
+                    is_task = inferred.startswith(TASK_PREFIX)
+                    current = link.task_id if is_task else link.conversation_id
+                    return _keys_with(current, self._links_of(current))
         if not _SPAN_ID.fullmatch(any_id):
             return []
         query = """
             SELECT reported_at AS started_at, reported_by AS span_id FROM tool_spans
             WHERE tool_spans.span_id = lower({id:String}) AND tool_spans.span_id != reported_by"""
-        return self._keys(query, any_id)
+        return _keys_of(self._store.rows(query, {"id": any_id}, type=_Key))
 
     def attach(self, calls: Sequence[CallView]) -> None:
-        query = f"""
-            SELECT span_id, task_id, conversation_id, retry FROM call_links
-            WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}}"""
-        rows = self._store.rows(query, {"keys": _keys_of(calls)}, type=_Link)
+        rows = self._store.rows(_LINKS_OF_CALLS, {"keys": _keys_of(calls)}, type=_Link)
         links = {row.span_id: row for row in rows}
         for call in calls:
             if link := links.get(call.span_id):
@@ -78,7 +84,7 @@ class TaskCatalog:
             return []
         query = f"""
             SELECT * FROM tool_spans
-            WHERE (reported_at, reported_by) IN {{keys:{KEYS_TYPE}}}
+            PREWHERE (reported_at, reported_by) IN {{keys:{KEYS_TYPE}}}
             ORDER BY reported_at, reported_by, position"""
         rows = self._store.rows(query, {"keys": _keys_of(calls)}, type=ToolSpanRow)
         parents = {call.span_id: call.parent_span_id for call in calls}
@@ -90,14 +96,8 @@ class TaskCatalog:
             if row.inferred or row.trace_id not in traces
         ]
 
-    def _calls_with(self, columns: tuple[str, ...], any_id: str) -> list[CallKey]:
-        condition = "(" + " OR ".join(f"{column} = {{id:String}}" for column in columns) + ")"
-        newest = f"ORDER BY started_at DESC LIMIT {MAX_LOOKUP_CALLS}"
-        return self._keys(f"{_calls_of_tasks(condition, condition)} {newest}", any_id)
-
-    def _keys(self, query: str, any_id: str) -> list[CallKey]:
-        rows = self._store.rows(query, {"id": any_id}, type=_Key)
-        return [(row.started_at, row.span_id) for row in rows]
+    def _links_of(self, any_id: str) -> list[_Link]:
+        return self._store.rows(_LINKS_OF_ID, {"id": any_id}, type=_Link)
 
 
 def add_conditions(wanted: CallFilter, where: Where) -> None:
@@ -113,8 +113,9 @@ def add_conditions(wanted: CallFilter, where: Where) -> None:
 
     for column in ("task_id", "conversation_id"):
         if (value := getattr(wanted, column)) is not None:
-            condition = f"{column} = {where.bind(value)}"
-            keep(True, _calls_of_tasks(condition, condition))
+            any_id = where.bind(value)
+            links = f"SELECT started_at, span_id FROM call_links WHERE {_once_had(any_id)}"
+            keep(True, f"{links} AND {column} = {any_id}")
     if wanted.retry is not None:
         retries = "SELECT started_at, span_id FROM call_links WHERE retry"
         keep(wanted.retry, f"{retries} AND {scope('started_at')}")
@@ -137,7 +138,11 @@ def add_conditions(wanted: CallFilter, where: Where) -> None:
             keep(True, f"{links} AND first_span_id IN ({tasks})")
 
 
-def _keys_of(calls: Sequence[CallView]) -> list[CallKey]:
+def _keys_with(any_id: str, links: list[_Link]) -> list[CallKey]:
+    return _keys_of([link for link in links if any_id in (link.task_id, link.conversation_id)])
+
+
+def _keys_of(calls: Sequence[CallView | _Key]) -> list[CallKey]:
     return [(call.started_at, call.span_id) for call in calls]
 
 

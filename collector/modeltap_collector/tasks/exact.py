@@ -31,7 +31,7 @@ SELECT started_at AS reported_at, span_id AS reported_by, 0 AS position, 0 AS ve
     duration_seconds, toBool(status = 'Error') AS error, false AS inferred, received_at
 FROM arrivals WHERE span_id NOT IN (
     SELECT span_id FROM tool_spans
-    WHERE reported_at >= (SELECT min(started_at) FROM arrivals) - toIntervalSecond(1)
+    WHERE reported_at >= (SELECT minOrNull(started_at) FROM arrivals) - toIntervalSecond(1)
       AND NOT inferred AND version < {{uncommitted:UInt64}}
 ) ORDER BY received_at LIMIT {_AT_ONCE}"""
 _NEARBY = """

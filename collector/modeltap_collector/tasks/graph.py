@@ -31,6 +31,17 @@ class Task(Struct, eq=False, gc=False):
     conversation_id: str
     due: float = 0.0
     counted: Counted = Counted()
+    borrowed: Sequence[Node] = ()  # other tasks' calls that stand for its own first ones
+
+    def last_call(self) -> Node:
+        """The call that decides its state: the last that is no helper's, nor an embedding."""
+        fallback = None
+        for node in reversed(self.nodes):
+            if node.ending != "embedding":
+                if not node.link.helper:
+                    return node
+                fallback = fallback or node
+        return fallback or self.nodes[-1]
 
     def find_conversation(self) -> str:
         named = next((node.conversation_id for node in self.nodes if node.conversation_id), "")
@@ -45,6 +56,7 @@ class Graph:
         self.index: dict[int, list[Node]] = {}
         # Every call that started after this is in memory.
         self.horizon = 0
+        self.forgotten_until = 0  # and so is every call that ended after this
 
     def add(self, node: Node) -> bool:
         """Index a call, and tell whether a later one shares a key with it."""
@@ -74,6 +86,12 @@ class Graph:
         place = _place(sharing, node) + 1
         return sharing[place : place + NEIGHBOURS]
 
+    def holds(self, key: int, start: int) -> bool:
+        """Whether the call with this key that started then is in memory."""
+        sharing = self.index.get(key, [])
+        place = bisect_left(sharing, (start, ""), key=by_order)
+        return place < len(sharing) and sharing[place].start == start
+
     def task_of(self, node: Node) -> Task:
         return self.tasks[node.link.root]
 
@@ -91,6 +109,7 @@ class Graph:
             del self.tasks[task.root]
             for node in task.nodes:
                 del self.nodes[node.span_id]
+                self.forgotten_until = max(self.forgotten_until, node.end)
                 for key in node.keys:
                     sharing = index[key]
                     if len(sharing) == 1:

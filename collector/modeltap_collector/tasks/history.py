@@ -36,6 +36,15 @@ def find_parent(node: Node, graph: Graph) -> tuple[Node | None, bool]:
     return None, True
 
 
+def may_precede(other: Node, node: Node) -> bool:
+    """Enough to make it a candidate, if it offers the first key that `node` seeks."""
+    return (
+        other.order < node.order
+        and other.end <= node.start + OVERLAP
+        and not differ(other.conversation_id, node.conversation_id)
+    )
+
+
 def answers_random_id(node: Node) -> bool:
     results = node.turn.tool_results
     return bool(results) and len(results[-1].id) >= _RANDOM_ID_CHARS and ":" not in results[-1].id
@@ -91,7 +100,10 @@ def _requester(
     waiting = [
         other
         for other in candidates
-        if other.span_id not in answered and node.start - other.end <= WORK_WINDOW
+        if other.span_id not in answered
+        # A server that gives all replies one id offers those that asked for nothing, too.
+        and (other.turn.tool_calls or not node.turn.tool_results)
+        and node.start - other.end <= WORK_WINDOW
     ]
     if not waiting:
         return (candidates[-1] if one_task(candidates) else None), True

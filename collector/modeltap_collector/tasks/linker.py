@@ -75,8 +75,9 @@ class Linking:
     def _revisit_earlier(self, node: Node, old: Link) -> None:
         graph = self._graph
         for link in (old, node.link):
-            if link.relation == "twin" and (twin := graph.nodes.get(link.follows)):
-                self.tasks[twin.link.root] = graph.task_of(twin)
+            for span_id in (link.follows, link.retry_of) if link.relation == "twin" else ():
+                if twin := graph.nodes.get(span_id):
+                    self.tasks[twin.link.root] = graph.task_of(twin)
         if node.turn.attempt and node.link.retry_of != old.retry_of:
             # An SDK's retry takes its failure back from a request that only looked the same.
             self._doubt(n for n in graph.before(node, node.request_key) if n.link.retry_of)

@@ -8,8 +8,9 @@ from msgspec import Struct
 from pydantic import Field
 
 from modeltap_collector.api import Arguments, Moment
-from modeltap_collector.calls.catalog import KEYS_TYPE, _cursor, _Place, _read_cursor
+from modeltap_collector.calls.catalog import KEYS_TYPE
 from modeltap_collector.calls.filters import Where
+from modeltap_collector.cursors import Place, next_cursor, read_cursor
 from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
 from modeltap_collector.store import Store
 from modeltap_collector.tasks.rows import State
@@ -91,6 +92,7 @@ class TaskView(Totals, kw_only=True):
     model: str | None
     model_seconds: float
     malformed_tool_calls: int
+    borrowed_calls: int
 
 
 class ConversationView(Totals, kw_only=True):
@@ -110,7 +112,7 @@ class ConversationPage(Struct):
     next: str | None
 
 
-class _Ranked(_Place):
+class _Ranked(Place):
     app: str = ""
     conversation_id: str = ""
 
@@ -148,7 +150,7 @@ def list_tasks(store: Store, wanted: TaskList) -> TaskPage:
         SELECT {rank} AS rank, started_at, first_span_id AS span_id FROM tasks WHERE {where}
         ORDER BY {"" if wanted.sort == "time" else "rank DESC, "}started_at DESC, span_id DESC
         LIMIT {wanted.limit + 1}"""
-    places = store.rows(query, where.parameters, type=_Place) if total else []
+    places = store.rows(query, where.parameters, type=Place) if total else []
     shown = {(place.started_at, place.span_id): n for n, place in enumerate(places[: wanted.limit])}
     tasks = []
     if shown:
@@ -158,7 +160,7 @@ def list_tasks(store: Store, wanted: TaskList) -> TaskPage:
         tasks = store.rows(query, {"keys": list(shown)}, type=TaskView)
         tasks.sort(key=lambda task: shown[task.started_at, task.first_span_id])
         _add_previews(store, tasks)
-    return TaskPage(tasks, total, _next(places, wanted.limit))
+    return TaskPage(tasks, total, next_cursor(places, wanted.limit))
 
 
 def list_conversations(store: Store, wanted: TaskList) -> ConversationPage:
@@ -178,7 +180,7 @@ def list_conversations(store: Store, wanted: TaskList) -> ConversationPage:
         conversations = [each for each in found if (each.app, each.conversation_id) in shown]
         conversations.sort(key=lambda each: shown[each.app, each.conversation_id])
         _add_previews(store, conversations)
-    return ConversationPage(conversations, _next(places, wanted.limit))
+    return ConversationPage(conversations, next_cursor(places, wanted.limit))
 
 
 def _newest_conversations(where: Where, cursor: str | None) -> str:
@@ -205,17 +207,13 @@ def _largest_conversations(where: Where, cursor: str | None, column: str) -> str
 
 def _listed(wanted: TaskList) -> Where:
     where = wanted.where()
-    return where if wanted.state else where.add("state != 'auxiliary'")
+    return where if wanted.state else where.add("state NOT IN ('auxiliary', 'unlinked')")
 
 
 def _bind_cursor(cursor: str, where: Where) -> str:
-    rank, started_at, span_id = _read_cursor(cursor)
-    moment = where.bind(started_at, "DateTime64(6)")
-    return f"({where.bind(rank, 'Float64')}, {moment}, {where.bind(span_id)})"
-
-
-def _next(places: Sequence[_Place], limit: int) -> str | None:
-    return _cursor(places[limit - 1]) if len(places) > limit else None
+    after = read_cursor(cursor)
+    moment = where.bind(after.started_at, "DateTime64(6)")
+    return f"({where.bind(after.rank, 'Float64')}, {moment}, {where.bind(after.span_id)})"
 
 
 def _add_previews(store: Store, rows: Sequence[Totals]) -> None:

@@ -58,7 +58,8 @@ class Accountant:
         who = (row.app, row.environment)
         completes = row.state == "completed" and not counted.completed
         abandons = row.state == "abandoned" and not (counted.abandoned or counted.completed)
-        cost = max(row.known_cost_usd, counted.cost_usd)
+        borrowed = sum(node.cost_usd or 0 for node in task.borrowed)  # their own task counts them
+        cost = max(row.known_cost_usd - borrowed, counted.cost_usd)
         task.counted = Counted(counted.completed or completes, counted.abandoned or abandons, cost)
         if late:
             return

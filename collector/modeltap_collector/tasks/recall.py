@@ -4,23 +4,22 @@ import math
 from bisect import insort
 from collections.abc import Callable, Collection, Container, Iterable
 from datetime import datetime
+from operator import attrgetter
 from typing import TypeVar
 
 from msgspec import Struct
 
 from modeltap_collector.deriver import StoredCall
 from modeltap_collector.store import Store
-from modeltap_collector.tasks.candidates import SECOND, WORK_WINDOW
+from modeltap_collector.tasks.candidates import WORK_WINDOW
 from modeltap_collector.tasks.graph import NEIGHBOURS, Counted, Graph, Task, by_order
-from modeltap_collector.tasks.history import answers_random_id
+from modeltap_collector.tasks.needs import RECENT, Needs, is_lasting
 from modeltap_collector.tasks.nodes import COLUMNS, Link, Node, microseconds, node_of, read_results
-from modeltap_collector.tasks.rows import LinkRow
+from modeltap_collector.tasks.rows import NEWEST_VERSIONS, LinkRow
 
 Row = TypeVar("Row")
 
 _DUE_AT_ONCE = 2000
-# A call's keys are filed under its start, but windows are measured from its end.
-_RECENT = WORK_WINDOW + 3600 * SECOND
 
 
 def _numbers(name: str, number_type: str) -> str:
@@ -30,7 +29,7 @@ def _numbers(name: str, number_type: str) -> str:
 
 _AT_TIMES = f"started_at IN (SELECT fromUnixTimestamp64Micro({_numbers('times', 'Int64')}))"
 _NEIGHBOURS = f"""
-SELECT DISTINCT start FROM (
+SELECT key, start FROM (
     SELECT DISTINCT key, toUnixTimestamp64Micro(started_at) AS start FROM link_keys
     WHERE key IN (SELECT {_numbers("keys", "UInt64")}) AND start <= {{horizon:Int64}}
       AND (start >= {{recent:Int64}} OR key IN (SELECT {_numbers("lasting", "UInt64")}))
@@ -38,9 +37,13 @@ SELECT DISTINCT start FROM (
 )"""
 _TASKS = """
 SELECT started_at, first_span_id, call_times, due, counted, counted_before, version FROM tasks"""
+_TASKS_AT = f"{_TASKS} PREWHERE {_AT_TIMES}"
+_CALLS = f"SELECT {COLUMNS} FROM calls PREWHERE {_AT_TIMES} {NEWEST_VERSIONS}"
+_LINKS = f"SELECT * FROM call_links PREWHERE {_AT_TIMES} {NEWEST_VERSIONS}"
 
 
-class _Start(Struct, gc=False):
+class _Filed(Struct, gc=False):
+    key: int
     start: int
 
 
@@ -75,6 +78,8 @@ class Recall:
         """Start with nothing in memory but what a pass that died has touched."""
         newest = "SELECT toUnixTimestamp64Micro(max(started_at)) FROM call_links SETTINGS final = 0"
         self._graph.horizon = self._store.value(newest)
+        if self._graph.horizon:  # how long those calls took is not worth a query
+            self._graph.forgotten_until = self._graph.horizon + WORK_WINDOW
         touched = self._store.rows(f"{_TASKS} WHERE version >= {self.number:d}", type=_StoredTask)
         self._load({time for task in touched for time in task.call_times}, touched)
 
@@ -83,12 +88,10 @@ class Recall:
         horizon = self._graph.horizon
         if not (horizon and nodes):
             return
-        times = self._sharing([node for node in nodes if node.start <= horizon], all_keys=True)
-        offered = {key for node in nodes for key in node.offers}
-        fresh = [
-            node for node in nodes if node.start > horizon and not self._at_hand(node, offered)
-        ]
-        self._load(times | self._sharing(fresh, all_keys=False))
+        late = [node for node in nodes if node.start <= horizon]
+        fresh = [node for node in nodes if node.start > horizon]
+        needs = Needs(self._graph, fresh)
+        self._load(self._sharing(late, attrgetter("keys")) | self._sharing(fresh, needs.keys))
 
     def calls_at(self, starts: set[int]) -> None:
         self._load({start for start in starts if start <= self._graph.horizon})
@@ -107,56 +110,21 @@ class Recall:
         if overdue := {row.start for row in stored if row.due <= now}:
             self._load(overdue, self._tasks_at(overdue, {row.first_span_id for row in stored}))
 
-    def _at_hand(self, node: Node, offered: set[int]) -> bool:
-        """Whether it answers a call in memory, whose task then holds all that it depends on."""
-        return answers_random_id(node) and any(
-            key in offered or self._is_offered(key) for key in node.seeks
-        )
-
-    def _is_offered(self, key: int) -> bool:
-        sharing = self._graph.index.get(key)
-        return sharing is not None and key in sharing[0].offers
-
-    def _sharing(self, nodes: list[Node], *, all_keys: bool) -> set[int]:
+    def _sharing(self, nodes: list[Node], keys_of: Callable[[Node], Iterable[int]]) -> set[int]:
         """The starts of the stored calls nearest in time that share a key with these."""
-        if not nodes:
+        wanted = [(key, node) for node in nodes for key in keys_of(node)]
+        if not wanted:
             return set()
         first = min(node.start for node in nodes)
-        has_recent = first - _RECENT <= self._graph.horizon
-        lasting: set[int] = set()
-        keys: set[int] = set()
-        for node in nodes:
-            lasting.update(node.seeks)
-            if node.task_id:
-                lasting.add(node.group_key)
-            if all_keys:
-                keys.update(node.keys)
-            elif has_recent:
-                keys.update((node.request_key, node.brief_key, node.group_key))
-                if node.turn.helper:
-                    keys.add(node.session_key)
-        keys = (keys | lasting) - {0}
-        if not all_keys:
-            keys = {key for key in keys if not self._is_crowded(key, first)}
-        if not keys:
-            return set()
         parameters = {
-            "keys": _joined(keys),
-            "lasting": _joined(lasting),
+            "keys": _joined({key for key, _ in wanted}),
+            "lasting": _joined({key for key, node in wanted if is_lasting(key, node)}),
             "horizon": self._graph.horizon,
-            "recent": first - _RECENT,
+            "recent": first - RECENT,
             "around": first,
         }
-        return {row.start for row in self._store.rows(_NEIGHBOURS, parameters, type=_Start)}
-
-    def _is_crowded(self, key: int, first: int) -> bool:
-        """Whether memory holds as many of its newest calls as are ever compared."""
-        sharing = self._graph.index.get(key, [])
-        return (
-            len(sharing) >= NEIGHBOURS
-            and self._graph.horizon < sharing[-NEIGHBOURS].start
-            and sharing[-1].start <= first
-        )
+        filed = self._store.rows(_NEIGHBOURS, parameters, type=_Filed)
+        return {row.start for row in filed if not self._graph.holds(row.key, row.start)}
 
     def _load(self, times: set[int], tasks: Iterable[_StoredTask] = ()) -> None:
         """Load whole the tasks given, and those of the calls that started at these times."""
@@ -172,13 +140,16 @@ class Recall:
                 links[link.span_id] = link
 
         self._restore(stored.values(), links)
+        own_times = {microseconds(link.started_at) for link in links.values()}
+        if borrowed := other_times - own_times:
+            self._load(borrowed)
 
     def _restore(self, stored: Iterable[_StoredTask], links: dict[str, LinkRow]) -> None:
         graph = self._graph
         tasks = [self._restore_task(task) for task in stored]
         nodes = []
         starts = {microseconds(link.started_at) for link in links.values()}
-        for call in self._at(f"SELECT {COLUMNS} FROM calls", starts, StoredCall):
+        for call in self._at(_CALLS, starts, StoredCall):
             if link := links.get(call.span_id):
                 if link.first_span_id not in graph.tasks:  # superseded by a pass that died
                     tasks.append(self._add_task(link.first_span_id, link.task_started_at))
@@ -224,19 +195,18 @@ class Recall:
     def _links_at(self, times: set[int]) -> list[LinkRow]:
         return [
             link
-            for link in self._at("SELECT * FROM call_links", times, LinkRow)
+            for link in self._at(_LINKS, times, LinkRow)
             if link.first_pass < self.number and link.first_span_id not in self._graph.tasks
         ]
 
     def _tasks_at(self, starts: set[int], roots: set[str]) -> list[_StoredTask]:
         return [
-            task for task in self._at(_TASKS, starts, _StoredTask) if task.first_span_id in roots
+            task for task in self._at(_TASKS_AT, starts, _StoredTask) if task.first_span_id in roots
         ]
 
-    def _at(self, select: str, times: set[int], row_type: type[Row]) -> list[Row]:
+    def _at(self, query: str, times: set[int], row_type: type[Row]) -> list[Row]:
         if not times:
             return []
-        query = f"{select} WHERE {_AT_TIMES}"
         return self._store.rows(query, {"times": _joined(times)}, type=row_type)
 
 

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 
-from modeltap_collector.tasks.candidates import OVERLAP, SECOND, WORK_WINDOW, single_out
+from modeltap_collector.tasks.candidates import OVERLAP, PROMPTLY, SECOND, WORK_WINDOW, single_out
 from modeltap_collector.tasks.graph import Graph
 from modeltap_collector.tasks.nodes import Node, has_failed
 
-# How long after a failure the same request is its retry: with an SDK's header, without one,
-# and without one where many users send that request.
+# How long after a failure the same request is its retry: with an SDK's header, and without.
 _SDK_WINDOW = 900 * SECOND
 _WINDOW = 120 * SECOND
-_COMMON_WINDOW = 10 * SECOND
 # Without a header, only a request that was sent after the failure can be its retry.
 _FAILURE_OVERLAP = SECOND // 500
+
+
+def retry_window(node: Node) -> int:
+    return _SDK_WINDOW if node.turn.attempt else _WINDOW
 
 
 def find_failure(node: Node, parent: Node | None, graph: Graph) -> tuple[Node | None, bool]:
@@ -21,7 +23,7 @@ def find_failure(node: Node, parent: Node | None, graph: Graph) -> tuple[Node | 
     if not earlier:
         return None, True
     attempt = node.turn.attempt
-    window, overlap = (_SDK_WINDOW, OVERLAP) if attempt else (_WINDOW, _FAILURE_OVERLAP)
+    window, overlap = retry_window(node), OVERLAP if attempt else _FAILURE_OVERLAP
     failures = [o for o in earlier if has_failed(o) and -overlap <= node.start - o.end <= window]
     if not failures:
         return None, True
@@ -78,12 +80,17 @@ def _own_attempts(
 
 
 def _is_prompt(start: int, failure: Node) -> bool:
-    return start - failure.end <= _COMMON_WINDOW
+    return start - failure.end <= PROMPTLY
+
+
+def may_be_common(node: Node) -> bool:
+    is_known = node.user or node.conversation_id or node.task_id
+    return node.turn.opens_conversation and not is_known
 
 
 def is_common(node: Node, root: str, graph: Graph) -> bool:
     """Whether a task other than `root` has lately opened with the same request, from anybody."""
-    if not node.turn.opens_conversation or node.user or node.conversation_id or node.task_id:
+    if not may_be_common(node):
         return False
     for other in reversed(graph.before(node, node.request_key) if node.request_key else ()):
         if other.link.root != root:

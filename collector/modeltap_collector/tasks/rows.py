@@ -6,10 +6,12 @@ from typing import Literal
 from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
 
-from modeltap_collector.tasks.graph import TASK_PREFIX, Counted, Graph, Task
+from modeltap_collector.tasks.graph import TASK_PREFIX, Counted, Task
 from modeltap_collector.tasks.nodes import Node, Relation, has_failed
 
 State = Literal["open", "completed", "abandoned", "unlinked", "auxiliary"]
+# Ends a query for a few calls or links: what FINAL would give, without merging whole granules.
+NEWEST_VERSIONS = "ORDER BY version DESC LIMIT 1 BY span_id SETTINGS final = 0"
 
 
 class LinkRow(Struct, omit_defaults=True, gc=False):
@@ -58,6 +60,7 @@ class TaskRow(Struct, omit_defaults=True, gc=False):
     duration_seconds: float = 0.0
     model_seconds: float = 0.0
     calls: int = 0
+    borrowed_calls: int = 0
     tool_calls: int = 0
     tool_errors: int = 0
     malformed_tool_calls: int = 0
@@ -156,38 +159,15 @@ def tool_span_rows(node: Node, version: int) -> list[ToolSpanRow]:
     ]
 
 
-def last_call(task: Task) -> Node:
-    """The call that decides the task's state: the last that is no helper's, nor an embedding."""
-    fallback = None
-    for node in reversed(task.nodes):
-        if node.ending != "embedding":
-            if not node.link.helper:
-                return node
-            fallback = fallback or node
-    return fallback or task.nodes[-1]
-
-
-def state_of(last: Node, graph: Graph) -> State:
-    if last.ending == "answer":
-        return "completed"
-    if last.ending == "embedding":
-        return "auxiliary"
-    for key in last.keys:
-        if graph.index[key][-1] is not last:
-            for other in graph.after(last, key):
-                if other.link.relation == "twin" and other.link.follows == last.span_id:
-                    return "unlinked"
-    return "open"
-
-
 def summarise(task: Task, last: Node) -> TaskRow:
-    first = task.nodes[0]
+    nodes = [*task.borrowed, *task.nodes] if task.borrowed else task.nodes
+    first = nodes[0]
     row = TaskRow(
         task.started_at,
         task.root,
         task_id_of(task),
         task.conversation_id,
-        first.trace_id,
+        task.nodes[0].trace_id,
         first.app,
         first.environment,
         first.release,
@@ -203,7 +183,7 @@ def summarise(task: Task, last: Node) -> TaskRow:
     end = answered = last.end
     model_time = input_tokens = output_tokens = 0
     has_usage = is_priced = True
-    for node in task.nodes:
+    for node in nodes:
         link = node.link
         row.call_times.append(node.start)
         row.user = row.user or node.user
@@ -229,7 +209,7 @@ def summarise(task: Task, last: Node) -> TaskRow:
             is_priced = False
         else:
             row.known_cost_usd += node.cost_usd
-    row.calls = len(task.nodes)
+    row.calls, row.borrowed_calls = len(nodes), len(task.borrowed)
     row.ended_at = first.started_at + timedelta(0, 0, end - first.start)
     row.duration_seconds = (answered - first.start) / 1e6
     row.model_seconds = model_time / 1e6

@@ -6,12 +6,14 @@ from functools import lru_cache
 from modeltap.config import Config
 from modeltap_collector.deriver import Batch
 from modeltap_collector.store import Store
-from modeltap_collector.tasks import rows
+from modeltap_collector.tasks import rows, twins
 from modeltap_collector.tasks.exact import ExactSpans, Pair
 from modeltap_collector.tasks.graph import Graph, Task
 from modeltap_collector.tasks.linker import Linking
 from modeltap_collector.tasks.metrics import Accountant
+from modeltap_collector.tasks.needs import stored_keys
 from modeltap_collector.tasks.nodes import Node, mark_raised, microseconds, node_of
+from modeltap_collector.tasks.pipelines import Pauses, with_ended_request
 from modeltap_collector.tasks.recall import Recall
 
 CALLS_IN_MEMORY = 20_000
@@ -19,7 +21,6 @@ CALLS_IN_MEMORY = 20_000
 _STRAGGLER_SECONDS = 5
 # After a restart, the proxies first deliver what they spooled meanwhile.
 _RESTART_SECONDS = 60
-_LONGEST_PATIENCE = 300
 _MOST_APPS = 1000
 
 
@@ -36,8 +37,8 @@ class TaskStage:
         self._accountant = Accountant()
         self._waiting: dict[str, Task] = {}
         self._abandons_from = 0.0
-        # By app: how long its pipelines have lately gone on after what looked like the answer.
-        self._patience: dict[str, float] = {}
+        self._pauses = Pauses()
+        self._settled: set[str] = set()
 
     def derive(self, batch: Batch) -> None:
         now, recall = batch.now.timestamp(), self._recall
@@ -47,7 +48,9 @@ class TaskStage:
         if is_first:
             recall.resume()
             redone = list(recall.loaded)
-            self._abandons_from = now + _RESTART_SECONDS if self._graph.horizon else 0
+            if self._graph.horizon:
+                self._abandons_from = now + _RESTART_SECONDS
+                recall.next_due = now + _STRAGGLER_SECONDS
         new = [
             node_of(call, batch.number, self._final_tools(call.app))
             for call in batch.calls
@@ -64,7 +67,7 @@ class TaskStage:
         pairs = self._exact.pair(spans, batch.number)
         self._take_exact_errors(pairs, changes)
         spans += [row for pair in pairs for row in pair.rows(batch.number)]
-        if not batch.backlog and now >= self._abandons_from:
+        if not batch.backlog:
             recall.due(now)
         self._waiting.update((task.root, task) for task in recall.loaded if task.due)
         changes.tasks.update((task.root, task) for task in recall.loaded if not task.nodes)
@@ -72,13 +75,25 @@ class TaskStage:
         recall.loaded.clear()
         if not batch.backlog:
             changes.tasks.update((r, task) for r, task in self._waiting.items() if task.due <= now)
+            changes.tasks.update((task.root, task) for task in self._settle(now))
 
         self._write(batch, new, changes, spans, pairs)
         for task in self._graph.shrink(self._most_calls):
             if self._waiting.pop(task.root, None):
                 recall.next_due = min(recall.next_due, task.due)
-        stored_due = now if self._exact.has_more else max(recall.next_due, self._abandons_from)
+        stored_due = now if self._exact.has_more else recall.next_due
         self.next_due = min([stored_due, *(task.due for task in self._waiting.values())])
+
+    def _settle(self, now: float) -> list[Task]:
+        """The pipelines that need not wait for another step, since their request has ended."""
+        waiting = [
+            task
+            for task in self._waiting.values()
+            if task.nodes and task.nodes[-1].received + _STRAGGLER_SECONDS <= now < task.due
+        ]
+        settled = with_ended_request(self._store, waiting)
+        self._settled = {task.root for task in settled}
+        return settled
 
     def _take_exact_errors(self, pairs: list[Pair], changes: Linking) -> None:
         results = [pair.result for pair in pairs if pair.result and pair.span.error]
@@ -113,7 +128,8 @@ class TaskStage:
         # Tasks go first: their rows tell a pass that is redone which calls to look at again.
         self._store.insert("tasks", tasks)
         self._store.insert("tool_spans", spans)
-        self._store.insert("link_keys_inlet", [rows.KeysRow(n.started_at, n.keys) for n in new])
+        keys = [rows.KeysRow(node.started_at, stored_keys(node)) for node in new]
+        self._store.insert("link_keys_inlet", keys)
         self._store.insert("call_links", links)
 
     def _task_row(self, task: Task, batch: Batch) -> rows.TaskRow:
@@ -121,15 +137,18 @@ class TaskStage:
         if not task.nodes:
             del self._graph.tasks[task.root]
             return rows.TaskRow(task.started_at, task.root, version=batch.number, superseded=1)
-        last = rows.last_call(task)
+        last = task.last_call()
+        task.borrowed = twins.borrowed_calls(task, self._graph)
         row = rows.summarise(task, last)
-        row.state = rows.state_of(last, self._graph)
+        row.state = twins.state_of(last, self._graph)
         row.counted_before, row.version = task.counted, batch.number
         task.due = self._due(task, last, row)
         if task.due > batch.now.timestamp() or (batch.backlog and row.state == "open"):
             self._waiting[task.root] = task
         else:
             task.due = 0.0
+            if last.group_key and row.state == "completed" and not last.late:
+                self._pauses.learn_end(task)
             row.state = "abandoned" if row.state == "open" else row.state
             self._accountant.count_task(batch.tally, task, row, late=last.late)
         row.due, row.counted = task.due, task.counted
@@ -144,20 +163,9 @@ class TaskStage:
         if last.late:
             return 0.0
         if last.group_key:
-            return stragglers + self._learn_patience(task, row.app)
-        first = task.nodes[0]
-        return stragglers if row.partial or first.link.retry else 0.0
-
-    def _learn_patience(self, task: Task, app: str) -> float:
-        """Only the application knows which call of a pipeline is its last."""
-        patience = self._patience.pop(app, 0.0) * 0.999
-        for call, following in zip(task.nodes, task.nodes[1:], strict=False):
-            if call.ending in ("answer", "embedding") and not call.link.helper:
-                patience = max(patience, 1.5 * (following.end - call.end) / 1e6)
-        if len(self._patience) >= _MOST_APPS:
-            del self._patience[next(iter(self._patience))]
-        self._patience[app] = min(patience, _LONGEST_PATIENCE)
-        return self._patience[app]
+            self._pauses.learn(task)
+            return 0.0 if task.root in self._settled else last.received + self._pauses.after(task)
+        return stragglers if row.partial or task.borrowed or task.nodes[0].link.retry else 0.0
 
     def _find_final_tools(self, app: str) -> frozenset[str]:
         return frozenset(name for name, tool in self._config.app(app).tools.items() if tool.final)

@@ -71,7 +71,7 @@ def summarise_tasks(store: Store, wanted: TaskFilter) -> TaskSummaries:
                 AS known_cost_per_completed_task_usd,
             if(unpriced_tasks = 0, known_cost_per_completed_task_usd, NULL)
                 AS cost_per_completed_task_usd
-        FROM (SELECT * FROM tasks WHERE {where}) AS t
+        FROM (SELECT * FROM tasks WHERE {where} AND state != 'unlinked') AS t
         GROUP BY app ORDER BY count() DESC, app LIMIT {_MOST_ROWS}"""
     return TaskSummaries(store.rows(query, where.parameters, type=AppSummary))
 

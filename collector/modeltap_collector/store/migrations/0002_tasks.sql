@@ -84,6 +84,8 @@ CREATE TABLE IF NOT EXISTS tasks (
     duration_seconds Float64,  -- wall clock, with waits and failed attempts
     model_seconds Float64,  -- successful attempts alone
     calls UInt32,  -- failed attempts included
+    -- Those of its calls that stand in an unlinked task. Leave such tasks out of any sum.
+    borrowed_calls UInt32,
     tool_calls UInt32,
     tool_errors UInt32,
     malformed_tool_calls UInt32,
@@ -161,3 +163,17 @@ ENGINE = Null;
 
 CREATE MATERIALIZED VIEW IF NOT EXISTS link_keys_fanout TO link_keys AS
 SELECT arrayJoin(keys) AS key, started_at FROM link_keys_inlet;
+
+-- The calls that have, or once had, a task's or a conversation's id. Bloom filters would be read
+-- whole for each look-up; a sorted key costs the same in a store of any size.
+CREATE TABLE IF NOT EXISTS link_ids (
+    id_hash UInt64 CODEC(NONE),
+    started_at DateTime64(6, 'UTC') CODEC(NONE)
+)
+ENGINE = ReplacingMergeTree
+PARTITION BY toYYYYMM(started_at)
+ORDER BY (id_hash, started_at)
+SETTINGS index_granularity = 1024, min_compress_block_size = 8192;
+
+CREATE MATERIALIZED VIEW IF NOT EXISTS link_ids_fanout TO link_ids AS
+SELECT cityHash64(arrayJoin([task_id, conversation_id])) AS id_hash, started_at FROM call_links;
