@@ -18,7 +18,8 @@ from tests.support.upstream import Answer, Upstream
 bench = proxybench()
 
 PEERS = ("openllmetry", "openinference")
-TOOLS = ("nothing", "modeltap", "modeltap-joined", *PEERS)
+OURS = ("modeltap", "modeltap-joined")
+TOOLS = ("nothing", *OURS, *PEERS)
 # Calls a round, and the most that modeltap may add against the better peer.
 WORKLOADS = {"small": (80, 1.0), "agent": (bench.TURNS, 0.5), "stream": (6, 1.0)}
 
@@ -83,7 +84,7 @@ def main():
             }
             for workload in options.workload or WORKLOADS:
                 bare, added = measure(applications, sink, workload, options.rounds)
-                ratio = added["modeltap"] / min(added[peer] for peer in PEERS)
+                ratio = max(added[tool] for tool in OURS) / min(added[peer] for peer in PEERS)
                 target = WORKLOADS[workload][1]
                 missed |= ratio > target
                 cells = (f"{cost:+15.0f}" for cost in added.values())

@@ -132,10 +132,12 @@ class Ingest:
         for app, day, content_hash in contents:
             self._known[app, day].add(content_hash)
 
-    def _call_row(self, record: Record) -> CallRow:
+    def _call_row(self, record: Record) -> Call:
         call = record.call
         if call.cost_usd is None and call.operation != "side":
             call.cost_usd = self._prices.cost(call)
+        if not (record.contents or call.error_message):
+            return call
         row = CallRow(**msgspec.structs.asdict(call))
         found = [call.error_message] if call.error_message else []
         for content in record.contents:

@@ -2,12 +2,14 @@
 
 import json
 import random
+import re
 from datetime import datetime
 
 import pytest
 
 from modeltap_collector.otlp import vocabulary
-from tests.otlp.spans import JSON, call_from, chat, dialogue, said, send, span
+from tests.otlp.spans import JSON, call_from, chat, dialogue, said, send, span, traceparent
+from tests.support.collector import exchange
 
 KEY = "sk-ant-api03-" + "Ab3dE6gH9jK2mN5pQ8sT1vW4yZ7" * 3 + "AA"
 
@@ -308,6 +310,30 @@ def test_an_app_that_keeps_no_content_keeps_none_from_any_span(collector):
     found = collector.lookup(root["traceId"])
     assert (found["calls"][0]["content"], found["calls"][0]["input_tokens"]) == ("not_kept", 10)
     assert found["spans"][0]["attributes"].items() >= {"rows": 3, "http.route": "/ask"}.items()
+
+
+@pytest.mark.parametrize("road", ["proxy", "call", "span"])
+def test_no_content_reaches_the_traces_spans_in_other_batches(collector, app, road):
+    text = {"question": "okapi", "rows": 3}
+    fields = {"events": [("okapi ran", text)], "status": {"code": 2, "message": "okapi"}}
+    before, elsewhere = span(text, **fields), span(text)
+    after = span(text, parent=before, **fields)
+    options = {"app": app, "resource": {"process.command_line": "ask okapi"}}
+    send(collector, before, elsewhere, **options)
+    if road == "proxy":
+        made = exchange(app="private", headers={"traceparent": traceparent(before)})
+        collector.collector.ingest.add([collector.recorder.record(made)])
+    else:
+        send(collector, (chat if road == "call" else span)(parent=before), app="private")
+    send(collector, after, before, **options)
+
+    query = "SELECT * FROM spans WHERE app = {app:String}"
+    rows = {row["span_id"]: row for row in collector.store.rows(query, {"app": app})}
+    assert [key for key, row in rows.items() if "okapi" in str(row)] == [elsewhere["spanId"]]
+    for name in ("attributes", "events", "resource", "status"):
+        late, early = rows[after["spanId"]][name], rows[before["spanId"]][name]
+        assert re.sub(r"\d{19}", "", late) == re.sub(r"\d{19}", "", early)
+    assert rows[before["spanId"]]["attributes"] == '{"rows":3}'
 
 
 def test_any_value_under_any_known_name_is_taken(collector, app, caplog):

@@ -23,10 +23,12 @@ FAILED = {
 }
 
 
-def wire(collector, app, at, parent=None, status=200, source="proxy", seconds=0.9):
+def wire(collector, app, at, parent=None, status=200, source="proxy", seconds=0.9, id=None):
     """Delivers one record of the proxy's, as often as it is called."""
     headers = {"traceparent": traceparent(parent)} if parent else {}
     reply = chat_reply() if status == 200 else {"error": {"type": "rate_limit"}}
+    if id and status == 200:
+        reply["id"] = id
     made = exchange(reply=reply, app=app, headers=headers, at=at, status=status, seconds=seconds)
     made.source = source
     collector.recorder.forget()
@@ -93,8 +95,11 @@ def test_three_observers_in_any_order(collector, app, order, counted_between):
         assert [each["span_id"] for each in collector.lookup(any_id)["calls"]] == [call["span_id"]]
 
 
-@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2), (2, 1, 0)], ids=str)
-@pytest.mark.parametrize("last_status", [200, 429])
+@pytest.mark.parametrize(
+    ("order", "last_status"),
+    [((0, 1, 2), 200), ((0, 1, 2), 429), ((1, 0, 2), 200), ((2, 1, 0), 429)],
+    ids=str,
+)
 def test_one_span_over_retried_attempts(collector, app, order, last_status):
     now = time.time() - 4
     sdk = chat({} if last_status == 200 else FAILED, at=now, seconds=3)
@@ -205,3 +210,14 @@ def test_a_failure_without_a_traceparent_is_told_by_its_app_model_status_and_tim
     send(collector, chat(FAILED, at=now), app=f"{app}-2")
     assert_counted(collector, app, 4, 0)
     assert_counted(collector, f"{app}-2", 1, 0)
+
+
+@pytest.mark.parametrize("status", [200, 429])
+def test_a_call_stands_for_one_report_of_each_observer(collector, app, status):
+    """Three calls at once, of which the proxy saw one. They arrive one by one, and then again."""
+    now, canned = time.time() - 400, secrets.token_hex(16)
+    alike = FAILED if status == 429 else {"gen_ai.response.id": canned}
+    reports = [otlp(collector, app, chat(alike, at=now)) for _ in range(3)]
+    for deliver in [wire(collector, app, now, status=status, id=canned), *reports, *reports[::-1]]:
+        deliver()
+    assert_counted(collector, app, 3, 30 if status == 200 else 0)

@@ -3,12 +3,15 @@
 from modeltap_collector.collector import Collector
 from modeltap_collector.otlp.duplicates import Duplicates
 from modeltap_collector.otlp.lookup import SpanLookup
+from modeltap_collector.otlp.privacy import PrivateTraces
 from modeltap_collector.otlp.receiver import Receiver
 from modeltap_collector.otlp.route import TracesRoute
 
 
 def install(collector: Collector) -> None:
-    receiver = Receiver(collector)
+    private = PrivateTraces(collector.config, collector.store)
+    collector.ingest.listeners.append(private.clear_around)
+    receiver = Receiver(collector, private)
     collector.api.routes.post("/v1/traces")(TracesRoute(receiver, collector.registry).handle)
     collector.ingest.screen = Duplicates(collector.store, collector.deriver.claiming).screen
     lookup = SpanLookup(collector.store)

@@ -98,6 +98,21 @@ def without_text(values: Values) -> Values:
     }
 
 
+def text_free_columns(row: Values) -> dict[str, str]:
+    """What a stored row would hold, had it been made with `keeps_text=False`."""
+    events = msgspec.json.decode(row["events"], type=list[Event])
+    links = msgspec.json.decode(row["links"], type=list[Link])
+    columns = {
+        "attributes": without_text(msgspec.json.decode(row["attributes"])),
+        "resource": without_text(msgspec.json.decode(row["resource"])),
+        "events": [_event(event, keeps_text=False) for event in events],
+        "links": [_link(link, keeps_text=False) for link in links],
+    }
+    return {name: _encode(value).decode() for name, value in columns.items()} | {
+        "status_message": ""
+    }
+
+
 def text_free_name(event_name: str) -> str:
     """Logging libraries make each message the name of an event."""
     return event_name if re.fullmatch(r"exception|\w+(?:\.\w+)+", event_name) else "event"

@@ -17,7 +17,13 @@ from modeltap_collector.calls.catalog import KEYS_TYPE, CallKey
 from modeltap_collector.calls.contents import content_day
 from modeltap_collector.ingest import ContentRow
 from modeltap_collector.otlp.context import SpanRow
-from modeltap_collector.otlp.sameness import Sighting, SpanKey, second_sightings, sighting
+from modeltap_collector.otlp.sameness import (
+    Sighting,
+    SpanKey,
+    instrumentation_of,
+    second_sightings,
+    sighting,
+)
 from modeltap_collector.otlp.span import KIND_CLIENT, STATUS_ERROR
 from modeltap_collector.otlp.vocabulary import USAGE
 from modeltap_collector.scores import ScoreRow, write_scores
@@ -32,8 +38,8 @@ _LAST_PERIOD = 2**32 - _PERIOD
 _LAST_VERSION = 2**64 - 1
 _FILLED_IN = ("status", "request_id", "response_id", "first_token_seconds")
 
-# A list as one text, since the client quotes a list's items slowly.
-_LISTED = "splitByChar('\\n', {%s:String})"
+# A list as one text that needs no escapes, since the client quotes items and escapes slowly.
+_LISTED = "splitByChar(' ', {%s:String})"
 _IN_PERIODS = "toStartOfFiveMinutes(started_at) IN {periods:Array(DateTime)}"
 # One trace may hold a whole night's job, of which only what ran at the same time matters.
 _IN_TRACES = f"""trace_id IN {_LISTED % "traces"} AND toFloat64(started_at) <= {{last:Float64}}
@@ -48,13 +54,17 @@ SELECT started_at, span_id FROM calls WHERE {_IN_PERIODS} AND source <= {{best:U
 SETTINGS final = 0, use_skip_indexes = 0"""
 _CALLS = f"""
 SELECT trace_id, span_id, parent_span_id, source, started_at, duration_seconds, app, environment,
-    upstream, provider, api, operation, method, request_headers, requested_model, served_model,
-    outcome, error_type, content_kept, {", ".join(_FILLED_IN + USAGE)}
+    upstream, upstream_url, provider, api, operation, method, request_headers, requested_model,
+    served_model, outcome, error_type, content_kept, {", ".join(_FILLED_IN + USAGE)}
 FROM calls WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}}"""
 # A call that a tool makes is one of its own, whatever encloses the tool.
 _PARENTS = f"""
 SELECT trace_id, span_id, parent_span_id FROM spans
 WHERE {_IN_PERIODS} AND {_IN_TRACES} AND tool = '' AND parent_span_id != ''
+SETTINGS final = 0, use_skip_indexes = 0"""
+_GAVE_WAY = f"""
+SELECT call_span_id, span_id, scope_name FROM spans
+WHERE {_IN_PERIODS} AND call_span_id IN {_LISTED % "calls"}
 SETTINGS final = 0, use_skip_indexes = 0"""
 _CLAIMED = f"""
 SELECT started_at, span_id FROM derived_calls WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}}
@@ -70,6 +80,12 @@ class _Parent(Struct, gc=False):
     trace_id: str
     span_id: str
     parent_span_id: str
+
+
+class _SecondSpan(Struct, gc=False):
+    call_span_id: str
+    span_id: str
+    scope_name: str
 
 
 class Duplicates:
@@ -130,19 +146,28 @@ class Duplicates:
         parameters = when | {
             "ends": {int(each.end) + seconds for each in failed for seconds in (-1, 0, 1)},
             "best": 2 if only_proxy else 3,
-            "traces": "\n".join({each.call.trace_id for each in new}),
-            "ids": "\n".join({each.call.response_id or "" for each in new}),
+            "traces": " ".join({each.call.trace_id for each in new}),
+            "ids": " ".join({each.call.response_id or "" for each in new}),
         }
         keys = {(k.started_at, k.span_id) for k in self._store.rows(_NEARBY, parameters, type=_Key)}
-        calls = self._store.rows(_CALLS, {"keys": keys}, type=Call) if keys else []
-        return [sighting(call, stored=True) for call in calls]
+        if not keys:
+            return []
+        calls = self._store.rows(_CALLS, {"keys": keys}, type=Call)
+        stands_for: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        parameters = when | {"calls": " ".join(call.span_id for call in calls)}
+        for row in self._store.rows(_GAVE_WAY, parameters, type=_SecondSpan):
+            stands_for[row.call_span_id][row.span_id] = "otlp" + row.scope_name
+        stored = [sighting(call, stored=True) for call in calls]
+        for each in stored:
+            each.stands_for = stands_for[each.call.span_id]
+        return stored
 
     def _parents(self, everyone: Sequence[Sighting], when: dict[str, object]) -> dict[SpanKey, str]:
         """Of the spans that may lie between two observers', as an HTTP client's does."""
         observers: defaultdict[str, set[str]] = defaultdict(set)
         for each in everyone:
             observers[each.call.trace_id].add(each.observer)
-        traces = "\n".join(trace for trace, names in observers.items() if len(names) > 1)
+        traces = " ".join(trace for trace, names in observers.items() if len(names) > 1)
         if not traces:
             return {}
         rows = self._store.rows(_PARENTS, when | {"traces": traces}, type=_Parent)
@@ -172,7 +197,7 @@ class Duplicates:
                     retired.append(spans[loser])
                 _take_place(winner.call, loser.call)
             rows = [
-                _second_span(call, losers[loser].call)
+                _second_span(call, losers[loser].call, instrumentation_of(loser.call))
                 for loser, call in spans.items()
                 if call.span_id != losers[loser].call.span_id
             ]
@@ -236,7 +261,7 @@ def _tombstone(call: Call) -> dict[str, object]:
     return {name: getattr(call, name) for name in ids} | {"version": _LAST_VERSION, "superseded": 1}
 
 
-def _second_span(call: Call, standing: Call) -> SpanRow:
+def _second_span(call: Call, standing: Call, instrumentation: str) -> SpanRow:
     # Without the usage, so that no backend that the trace is sent on to adds it up twice.
     attributes = {
         name: value
@@ -254,7 +279,7 @@ def _second_span(call: Call, standing: Call) -> SpanRow:
         duration_seconds=call.duration_seconds,
         kind=KIND_CLIENT,
         status=STATUS_ERROR if call.outcome == "error" else 0,
-        scope_name=call.request_headers.get("user-agent", "") if call.source == "otlp" else "",
+        scope_name=instrumentation,
         attributes=Raw(msgspec.json.encode(attributes)),
         call_started_at=standing.started_at,
         call_span_id=standing.span_id,

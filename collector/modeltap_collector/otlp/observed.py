@@ -63,7 +63,6 @@ _encode = msgspec.json.Encoder().encode
 
 class _Sender(NamedTuple):
     app: str
-    instrumentation: str
     provider: str
     url: str
 
@@ -82,12 +81,14 @@ class Observer:
 
     def record(self, span: Span, facts: Values, operation: Operation, app: str) -> Record:
         failed = span.status == STATUS_ERROR or "error_type" in facts
-        sender = _Sender(app, span.origin.scope_name, *server_of(facts))
+        sender = _Sender(app, *server_of(facts))
         if operation == "chat" and (native := _native_bodies(span, failed=failed)):
             record = self._recorder.record(_exchange(sender, span.start / 1e9, *native))
         else:
             record = self._from_attributes(span, facts, sender, failed=failed)
         call = record.call
+        # Tells one instrumentation's observations from another's.
+        call.request_headers = {"user-agent": span.origin.scope_name}
         call.trace_id, call.span_id = span.trace_id, span.span_id
         call.parent_span_id, call.operation = span.parent_span_id, operation
         call.started_at, call.duration_seconds = span.started_at, span.duration_seconds
@@ -147,8 +148,7 @@ def _exchange(
         parent_span_id="",
         app=sender.app,
         target=_target(dialect, sender.provider, sender.url),
-        # Tells one instrumentation's observations from another's.
-        request_headers={"user-agent": sender.instrumentation},
+        request_headers={},
         started_at=started_at,
         started=0,
         source="otlp",

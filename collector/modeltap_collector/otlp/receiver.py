@@ -15,6 +15,7 @@ from modeltap.recording.headers import label
 from modeltap_collector.collector import Collector
 from modeltap_collector.otlp.context import SpanRow, span_row
 from modeltap_collector.otlp.observed import Observer
+from modeltap_collector.otlp.privacy import PrivateTraces
 from modeltap_collector.otlp.span import STATUS_ERROR, BadSpan, Origin, Resource, Span, Values
 from modeltap_collector.otlp.supplied import take_record
 from modeltap_collector.otlp.vocabulary import LABELS, facts_of, role_of, text_of
@@ -41,11 +42,11 @@ class _Sorted:
     size: int = 0
     records: list[tuple[Record, Delivery]] = field(default_factory=list)
     others: list[tuple[Span, Values]] = field(default_factory=list)
-    private_traces: set[str] = field(default_factory=set)
 
 
 class Receiver:
-    def __init__(self, collector: Collector) -> None:
+    def __init__(self, collector: Collector, private: PrivateTraces) -> None:
+        self._private = private
         self._config = collector.config
         self._store = collector.store
         self._ingest = collector.ingest
@@ -103,7 +104,6 @@ class Receiver:
         if names.RECORD in span.attributes:
             record = take_record(span.attributes[names.RECORD], self._config)
             found.records.append((record, delivery))
-            app = record.call.app
         else:
             facts = _labels_of(span.origin.resource) | facts_of(span.attributes)
             app = facts["app"] = _app_name(text_of(facts.get("app"))[:1000])
@@ -112,13 +112,11 @@ class Receiver:
                 found.others.append((span, facts))
             else:
                 found.records.append((self._observer.record(span, facts, role, app), delivery))
-        if self._config.app(app).content == "none":
-            # The spans around a call may name only their service, and quote the call all the same.
-            found.private_traces.add(span.trace_id)
 
     def _store_all(self, found: _Sorted) -> None:
+        private = self._private_traces(found)
         rows = [
-            _context_row(span, facts, keeps_text=span.trace_id not in found.private_traces)
+            _context_row(span, facts, keeps_text=span.trace_id not in private)
             for span, facts in found.others
         ]
         # First, because they tell which calls are nested in others.
@@ -130,6 +128,18 @@ class Receiver:
             for record, delivery in found.records:
                 if id(record) in refused:
                     delivery.rejections["the store refused a call"] += 1
+
+    def _private_traces(self, found: _Sorted) -> set[str]:
+        if not found.others:
+            return set()
+        is_private = self._private.is_private
+        own = [span for span, facts in found.others if is_private(facts["app"])]
+        self._private.clear(own)
+        traces = {span.trace_id for span in own}
+        traces |= {each.call.trace_id for each, _ in found.records if is_private(each.call.app)}
+        return traces | self._private.among(
+            [s for s, _ in found.others if s.trace_id not in traces]
+        )
 
     def _forget(self) -> None:
         self._observer.forget()

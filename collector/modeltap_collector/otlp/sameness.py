@@ -1,21 +1,23 @@
 """Decides when two observations are of one call, and which of them stands. Never by content."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from modeltap.call import Call
+from modeltap.providers import provider_of
 
 # Clocks of two machines, and the time that a reply takes from one to the other.
-SKEW_SECONDS = 0.5
+_SKEW_SECONDS = 0.5
 _RANKS = {"otlp": 0, "middleware": 1, "proxy": 2}
 _MAX_DEPTH = 6
 # Shorter ids come from mocks and small servers, which repeat them.
 _DISTINCTIVE_ID = 20
 # A server that gives every reply one id must not make the work grow with the square.
-_MAX_COMPARED = 16
+_MAX_COMPARED = 32
 
 SpanKey = tuple[str, str]  # a trace id and a span id
 
@@ -26,6 +28,8 @@ class Sighting(Struct, eq=False, gc=False):
     start: float
     end: float
     observer: str
+    # The observer of each span that gave way to this one in an earlier batch, by its span id.
+    stands_for: dict[str, str] = {}
 
     @property
     def key(self) -> SpanKey:
@@ -42,11 +46,17 @@ class Sighting(Struct, eq=False, gc=False):
         return self.quality, self.stored, self.start, self.call.span_id, id(self)
 
 
+Pair = tuple[Sighting, Sighting]
+
+
 def sighting(call: Call, *, stored: bool) -> Sighting:
     start = call.started_at.timestamp()
-    instrumentation = call.request_headers.get("user-agent", "") if call.source == "otlp" else ""
-    observer = call.source + instrumentation
+    observer = call.source + instrumentation_of(call)
     return Sighting(call, stored, start, start + call.duration_seconds, observer)
+
+
+def instrumentation_of(call: Call) -> str:
+    return call.request_headers.get("user-agent", "") if call.source == "otlp" else ""
 
 
 def second_sightings(
@@ -67,32 +77,43 @@ def second_sightings(
     return better
 
 
-def _pairs(
-    sightings: Sequence[Sighting], parents: Mapping[SpanKey, str]
-) -> Iterator[tuple[Sighting, Sighting]]:
+def _pairs(sightings: Sequence[Sighting], parents: Mapping[SpanKey, str]) -> Iterator[Pair]:
+    """An observer reports a call once, so a likeness pairs a span with at most one of its."""
+    partners: defaultdict[SpanKey, set[str]] = defaultdict(set)  # their observers
+    for each in sightings:
+        if each.stands_for:
+            partners[each.key].update(each.stands_for.values())
+
+    def join(one: Sighting, other: Sighting) -> Pair:
+        partners[one.key].add(other.observer)
+        partners[other.key].add(one.observer)
+        return one, other
+
+    for pair in _certain_pairs(sightings, parents):
+        yield join(*pair)
+    for one, other in sorted(_likely_pairs(sightings), key=_misfit):
+        if other.observer not in partners[one.key] and one.observer not in partners[other.key]:
+            yield join(one, other)
+
+
+def _misfit(pair: Pair) -> float:
+    return abs(pair[0].start - pair[1].start) + abs(pair[0].end - pair[1].end)
+
+
+def _certain_pairs(sightings: Sequence[Sighting], parents: Mapping[SpanKey, str]) -> Iterator[Pair]:
+    """Those with one span id, those that were paired before, and those that are nested."""
+    standing = {span_id: each for each in sightings for span_id in each.stands_for}
     by_span: dict[SpanKey, Sighting] = {}
     for each in sightings:
         if (first := by_span.setdefault(each.key, each)) is not each:
             yield first, each
+        if each.call.span_id in standing:
+            yield standing[each.call.span_id], each
     for inner in sightings:
         if inner.call.parent_span_id:
             for outer in islice(_enclosing(inner, by_span, parents), _MAX_DEPTH):
                 if outer is not None and _wraps(outer.call, inner.call):
                     yield outer, inner
-
-    groups: defaultdict[object, list[Sighting]] = defaultdict(list)
-    for each in sightings:
-        call = each.call
-        for provider_id in (call.response_id, call.request_id):
-            if provider_id:
-                groups[provider_id].append(each)
-        if call.outcome == "error":
-            groups[call.outcome, call.requested_model].append(each)
-    for shared, group in groups.items():
-        if len(group) > 1:
-            for one, other in _neighbours(group):
-                if _is_one_call(one, other, shared if isinstance(shared, str) else ""):
-                    yield one, other
 
 
 def _enclosing(
@@ -119,36 +140,92 @@ def _wraps(outer: Call, inner: Call) -> bool:
     return not (was_retried and outer.outcome not in ("error", "cancelled", "unknown"))
 
 
-def _neighbours(group: list[Sighting]) -> Iterable[tuple[Sighting, Sighting]]:
+def _likely_pairs(sightings: Sequence[Sighting]) -> Iterator[Pair]:
+    groups: defaultdict[str | tuple[str | None], list[Sighting]] = defaultdict(list)
+    for each in sightings:
+        call = each.call
+        for provider_id in (call.response_id, call.request_id):
+            if provider_id:
+                groups[provider_id].append(each)
+        if call.outcome == "error":
+            groups[call.requested_model,].append(each)
+    for shared, group in groups.items():
+        if len(group) > 1:
+            provider_id = shared if isinstance(shared, str) else ""
+            traces: defaultdict[str, list[Sighting]] = defaultdict(list)
+            for each in group:
+                traces[each.call.trace_id].append(each)
+            for trace in traces.values():
+                if len(trace) > 1:
+                    yield from _pairs_in_trace(trace, provider_id)
+            if len(traces) > 1 and len({each.observer for each in group}) > 1:
+                yield from _pairs_across_traces(group, provider_id)
+
+
+def _pairs_in_trace(group: list[Sighting], provider_id: str) -> Iterator[Pair]:
+    """Of those that share an id of the provider's, or else a model and a failure."""
+    repeats = _most_by_one_observer(group)
+    for one, other in _neighbours(group):
+        if one.observer != other.observer:
+            if (provider_id and repeats == 1) or _coincide(one, other):
+                yield one, other
+        # An instrumentation may be installed twice. A third report shows a mock's one id.
+        elif provider_id and repeats == 2 and one.call.source == "otlp" and _overlap(one, other):
+            yield one, other
+
+
+def _pairs_across_traces(group: list[Sighting], provider_id: str) -> Iterator[Pair]:
+    """Most instrumentations send no traceparent, so the proxy's trace is not theirs."""
+    if 0 < len(provider_id) < _DISTINCTIVE_ID:
+        return
+    is_unique = bool(provider_id) and _most_by_one_observer(group) == 1
+    for one, other in _neighbours(group):
+        if one.observer != other.observer and (
+            _overlap(one, other)
+            if is_unique
+            else _coincide(one, other) and _could_be_one(one.call, other.call)
+        ):
+            yield one, other
+
+
+def _most_by_one_observer(group: list[Sighting]) -> int:
+    reports = {(each.call.span_id, each.observer) for each in group}
+    reports.update(*(each.stands_for.items() for each in group))
+    return max(Counter(observer for _, observer in reports).values())
+
+
+def _neighbours(group: list[Sighting]) -> Iterator[Pair]:
     group.sort(key=lambda each: each.end)
-    return (
-        (one, other)
-        for position, one in enumerate(group, 1)
-        for other in group[position : position + _MAX_COMPARED]
-        if one is not other
-    )
+    for position, one in enumerate(group, 1):
+        for other in group[position : position + _MAX_COMPARED]:
+            if one.call.span_id != other.call.span_id and not (one.stored and other.stored):
+                yield one, other
 
 
-def _is_one_call(one: Sighting, other: Sighting, provider_id: str) -> bool:
-    """Of two that share an id of the provider's, or else a model and a failure."""
-    is_distinctive = len(provider_id) >= _DISTINCTIVE_ID
-    same_trace = one.call.trace_id == other.call.trace_id
-    if one.observer == other.observer:
-        # The proxy and the middleware see each request once.
-        overlap = one.start < other.end and other.start < one.end
-        by_id = bool(provider_id) and (is_distinctive or overlap)
-        return one.call.source == "otlp" and same_trace and by_id
-    if provider_id and same_trace:
-        return True
-    # Most instrumentations send no traceparent, so the proxy's trace is not theirs.
-    is_alike = is_distinctive if provider_id else same_trace or _fail_alike(one.call, other.call)
-    return is_alike and abs(one.end - other.end) <= SKEW_SECONDS
+def _overlap(one: Sighting, other: Sighting) -> bool:
+    return one.start <= other.end and other.start <= one.end
 
 
-def _fail_alike(one: Call, other: Call) -> bool:
+def _coincide(one: Sighting, other: Sighting) -> bool:
+    """Whether an instrumentation's span and another end together, and one encloses the other."""
+    if "otlp" not in (one.call.source, other.call.source):
+        return False  # the middleware leaves a proxied call to the proxy
+    inner, outer = sorted((one, other), key=lambda each: each.call.duration_seconds)
+    slack = min(inner.call.duration_seconds / 4, _SKEW_SECONDS)
+    return outer.start - slack <= inner.start and -slack <= outer.end - inner.end <= _SKEW_SECONDS
+
+
+def _could_be_one(one: Call, other: Call) -> bool:
     """A failure has no response id. Were it kept twice, one app would seem to do nothing else."""
     return (
         not (one.parent_span_id and other.parent_span_id)
         and (one.app == other.app or "default" in (one.app, other.app))
-        and one.status == other.status
+        and (one.status == other.status or "error" not in (one.outcome, other.outcome))
+        and not (_bypassed(one, other) or _bypassed(other, one))
     )
+
+
+def _bypassed(call: Call, proxied: Call) -> bool:
+    """Whether the call went straight to a provider's own host, and so not through the proxy."""
+    host = urlsplit(call.upstream_url).hostname or ""
+    return proxied.source == "proxy" and bool(provider_of(host, ""))
