@@ -1,0 +1,134 @@
+"""What the `dataset` commands print."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from modeltap import figures
+from modeltap.dialects.openai_chat import CHAT
+from modeltap.messages import Message
+from modeltap_cli import terminal
+from modeltap_cli.terminal import Column
+from modeltap_evals.case import Case, Expectations, recorded_requests
+from modeltap_evals.datasets import Dataset
+from modeltap_evals.datasets.splits import SPLITS
+from modeltap_evals.replay.answers import as_text
+
+_MOST_COUNTS = 8
+
+
+def summary(dataset: Dataset) -> dict[str, Any]:
+    survey = dataset.survey
+    return {
+        "name": dataset.name,
+        "path": str(dataset.path),
+        "version": dataset.version,
+        "cases": dataset.splits.total(),
+        "splits": dataset.splits,
+        "held_out": dataset.held_out,
+        "categories": survey.categories,
+        "labels": survey.labels,
+        "expected_from": survey.expected_from,
+        "masked": survey.masked,
+        "warnings": dataset.warnings(),
+    }
+
+
+def counts(counted: Mapping[str, int]) -> str:
+    ranked = Counter(counted).most_common()
+    shown = [f"{name} {count:,}" for name, count in ranked[:_MOST_COUNTS]]
+    rest = [f"{len(ranked) - _MOST_COUNTS:,} more"] if len(ranked) > _MOST_COUNTS else []
+    return ", ".join(shown + rest)
+
+
+def echo_summary(dataset: Dataset) -> None:
+    survey = dataset.survey
+    total = figures.plural(dataset.splits.total(), "case")
+    title = terminal.one_line(f"{dataset.path}: {total}, version {dataset.version}")
+    terminal.echo(terminal.paint(title, "bold"))
+    splits = [f"{name} {n:,}" for name in (*SPLITS, "none") if (n := dataset.splits[name])]
+    closed = " (closed, and not counted below)" if dataset.held_out else ""
+    days = [pick(survey.recorded_at) for pick in (min, max)] if survey.recorded_at else []
+    facts = {
+        "Split": ", ".join(splits) + closed,
+        "Categories": counts(survey.categories),
+        "Labels": counts(survey.labels),
+        "Answers from": counts(survey.expected_from),
+        "Recorded": " to ".join(dict.fromkeys(figures.moment(day, "%F") for day in days)),
+        "Masked": counts(survey.masked),
+        "Ids only": f"{survey.ids_only:,}" if survey.ids_only else "",
+    }
+    terminal.echo(f"  {name:<13} {terminal.one_line(text)}" for name, text in facts.items() if text)
+    echo_warnings(dataset)
+
+
+def echo_warnings(dataset: Dataset, about: str = "Warning") -> None:
+    for warning in dataset.warnings():
+        terminal.echo(terminal.paint(terminal.one_line(f"{about}: {warning}"), "warn"))
+
+
+def echo_cases(cases: list[Case]) -> None:
+    columns = [
+        Column("ID"),
+        Column("SPLIT"),
+        Column("TURNS", right=True),
+        Column("CATEGORY", shrinks=True, optional=True),
+        Column("LABEL", shrinks=True, optional=True),
+        Column("INPUT", shrinks=True),
+    ]
+    rows = [
+        (
+            case.id,
+            case.split or "",
+            str(_turns(case)),
+            case.category or "",
+            (case.turns and case.turns[-1].label) or case.label or "",
+            "(ids only)" if case.ids_only else terminal.fit(terminal.one_line(case.input), 80),
+        )
+        for case in cases
+    ]
+    terminal.echo_table(columns, rows)
+
+
+def echo_case(case: Case) -> None:
+    terminal.echo(
+        terminal.paint(terminal.one_line(f"{case.id} ({case.split or 'no split'})"), "bold")
+    )
+    for message in _messages(case):
+        lines = [message.text] if message.text else []
+        lines += [f"{call.name}({as_text(call.arguments)})" for call in message.tool_calls]
+        lines += [as_text(result.response) for result in message.tool_results]
+        if lines:
+            terminal.echo(["", terminal.paint(message.role, "accent"), *map(terminal.inert, lines)])
+    entries = [("", case), *((f"turn {n} ", turn) for n, turn in enumerate(case.turns, 1))]
+    wanted = [
+        f"{prefix}{name}: {as_text(value)}"
+        for prefix, entry in entries
+        for name in (*Expectations.__struct_fields__, "notes")
+        if (value := getattr(entry, name, None))
+    ]
+    if wanted:
+        terminal.echo(["", *map(terminal.inert, wanted)])
+
+
+def _turns(case: Case) -> int:
+    if case.is_recorded:
+        return len(case.turns)
+    return max(sum(message.role == "user" for message in _messages(case)), 1)
+
+
+def _messages(case: Case) -> Iterator[Message]:
+    """Each once, though a recorded request repeats those before it."""
+    if not case.is_recorded:
+        yield from map(
+            CHAT.read_message, case.messages or [{"role": "user", "content": case.input}]
+        )
+        return
+    shown: set[int] = set()
+    for _, step, request in recorded_requests(case):
+        places = [place for start, stop in step.history for place in range(start, stop)]
+        new = [request.dialect.read_message(case.messages[n]) for n in places if n not in shown]
+        yield from (message for message in new if not shown or message.role != "assistant")
+        shown.update(places)
+        if step.reply is not None:
+            yield request.dialect.read_reply(step.reply, {}).message

@@ -1,0 +1,135 @@
+"""Masks a case's personal data, so that its requests stay valid and it still makes sense."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from modeltap.dialects import Json
+from modeltap_evals.case import Case, Expectations
+from modeltap_evals.datasets.stand_ins import StandIns
+
+SIGNED_REASONING = "signed_reasoning"
+_EXPECTATIONS = Expectations.__struct_fields__
+_USER_FIELDS = ("user", "safety_identifier", "prompt_cache_key")
+_METADATA_FIELDS = ("metadata", "requestMetadata", "labels")
+_NAMES_A_USER = re.compile(r"(?i)(?:\w*_)?(?:user|customer|account)(?:[_-]?(?:id|uuid|name))?")
+# Below these keys lies a tool's own data, where an "id" may well be somebody's address.
+_PAYLOADS = frozenset(("arguments", "input", "args", "response", "result", "json"))
+_PROVIDERS_ID = re.compile(r"(?:\w*_)?id|\w+Id")
+_SEALED = re.compile(r"(?i)\w*signature|encrypted\w*|redactedContent|data|bytes")
+_SHORTEST_SEAL = 20  # longer than any card number
+_BASE64 = re.compile(r"(?:data:[\w/.+-]+;base64,)?[A-Za-z0-9+/_=-]++")
+_JSON_TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|-?\d[\d.eE+-]*+')
+_SMALLEST_PERSONAL_NUMBER = 100_000
+
+
+def mask_case(case: Case, users: Iterable[str] = ()) -> None:
+    """In place. `users` are end users' ids that the case's own requests may not name as such."""
+    stand_ins = StandIns()
+    for user in users:
+        stand_ins.user(user)
+    named = [(fields, key, stand_ins.user(fields[key])) for fields, key in _user_fields(case)]
+    # Content comes before expectations, so that adding one changes no other stand-in.
+    places = list(_places(case))
+    learner = _Rewriter(stand_ins.learn)
+    for holder, name in places:
+        learner.value(getattr(holder, name), is_payload=name == "state")
+    if not stand_ins.counts:
+        return
+    for fields, key, stand_in in named:
+        fields[key] = stand_in
+    rewriter = _Rewriter(stand_ins.replace)
+    for holder, name in places:
+        setattr(holder, name, rewriter.value(getattr(holder, name), is_payload=name == "state"))
+    stand_ins.counts[SIGNED_REASONING] = rewriter.dropped
+    case.masked = dict(+stand_ins.counts)
+
+
+def _places(case: Case) -> Iterator[tuple[object, str]]:
+    yield from ((case, name) for name in ("messages", "input", "system", "tools"))
+    for step in (step for turn in case.turns for step in turn.steps):
+        yield from ((step, name) for name in ("system", "tools", "options", "reply", "allowed_ids"))
+    for entry in (*case.turns, case):
+        yield from ((entry, name) for name in _EXPECTATIONS)
+    yield from ((case, name) for name in ("state", "notes", "category"))
+
+
+def _user_fields(case: Case) -> Iterator[tuple[Json, str]]:
+    """Where a request names its end user, and where a reply echoes that."""
+    bodies = [body for turn in case.turns for s in turn.steps for body in (s.options, s.reply)]
+    for body in {id(body): body for body in bodies if isinstance(body, dict)}.values():
+        found = [(body, key) for key in _USER_FIELDS]
+        for fields in (body.get(name) for name in _METADATA_FIELDS):
+            if isinstance(fields, dict):
+                found += [(fields, key) for key in fields if _NAMES_A_USER.fullmatch(key)]
+        yield from ((fields, key) for fields, key in found if _is_text(fields.get(key)))
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and bool(value)
+
+
+class _Rewriter:
+    """Applies a function to all the text in a JSON value, and copies the rest."""
+
+    def __init__(self, rewrite: Callable[[str], str]) -> None:
+        self._rewrite = rewrite
+        self.dropped = 0
+
+    def value(self, value: Any, *, is_payload: bool) -> Any:
+        if isinstance(value, str):
+            return self._text(value)
+        if isinstance(value, list):
+            return self._items(value, is_payload)
+        if isinstance(value, dict):
+            return dict(self._field(key, inner, is_payload) for key, inner in value.items())
+        if is_payload and type(value) is int and value >= _SMALLEST_PERSONAL_NUMBER:
+            return int(text) if (text := self._rewrite(str(value))).isdigit() else text
+        return value
+
+    def _items(self, items: list[Any], is_payload: bool) -> list[Any]:
+        kept = []
+        for item in items:
+            rewritten = self.value(item, is_payload=is_payload)
+            # A provider refuses reasoning that no longer matches its signature.
+            if _is_signed(item) and rewritten != item:
+                self.dropped += 1
+            else:
+                kept.append(rewritten)
+        return kept
+
+    def _field(self, key: str, value: Any, is_payload: bool) -> tuple[str, Any]:
+        if isinstance(value, str):
+            is_sealed = len(value) >= _SHORTEST_SEAL and _SEALED.fullmatch(key)
+            is_id = not is_payload and _PROVIDERS_ID.fullmatch(key)
+            if (is_id or is_sealed or value.startswith("data:")) and _BASE64.fullmatch(value):
+                return key, value
+        rewritten = self.value(value, is_payload=is_payload or key in _PAYLOADS)
+        return self._rewrite(key) if is_payload else key, rewritten
+
+    def _text(self, text: str) -> str:
+        if text.lstrip().startswith(("{", "[")) and _is_json(text):
+            return _JSON_TOKEN.sub(self._token, text)
+        return self._rewrite(text)
+
+    def _token(self, token: re.Match[str]) -> str:
+        """JSON in a string keeps its layout, and stays valid."""
+        value = msgspec.json.decode(token[0])
+        rewritten = self.value(value, is_payload=True)
+        return token[0] if rewritten == value else msgspec.json.encode(rewritten).decode()
+
+
+def _is_json(text: str) -> bool:
+    try:
+        msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _is_signed(block: Any) -> bool:
+    if not isinstance(block, dict):
+        return False
+    return "reasoningContent" in block or bool(block.get("signature") and "thinking" in block)

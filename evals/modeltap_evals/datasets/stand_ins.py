@@ -1,0 +1,127 @@
+"""Replaces personal data in text with made-up values of the same form.
+
+A model treats "person1@masked.example" as it treated the real address; given "[EMAIL]", it may
+ask for a valid one, and the replay would measure the masking.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from urllib.parse import quote
+
+from modeltap import personal_data
+from modeltap.personal_data import Finding
+
+USER_ID = "user_id"
+# A shorter id, or a plain word, could as well be a quantity or ordinary prose.
+_DISTINCTIVE = re.compile(r"(?=.*[\d_@-]).{6,}|(?=.*\d)(?=.*[A-Za-z]).{4,}", re.DOTALL)
+_DIGIT_RUN = re.compile(r"(?<![\w.-])\+?\d(?:[ .-]?\d){8,18}(?![\w]|[.-]\d)", re.ASCII)
+_ENCODED_EMAIL = re.compile(r"(?<![\w.+-])(?:[\w.+-]|%2B){1,64}+%40[A-Za-z0-9.-]{3,255}")
+_NOT_DIGIT = re.compile(r"\D")
+
+
+def _card(number: int) -> str:
+    start = f"4000 0000 {number // 1000:04} {number % 1000:03}"
+    return next(
+        card for last in range(10) if personal_data.find(card := f"{start}{last}", ["card"])
+    )
+
+
+def _iban(number: int) -> str:
+    account = f"{number:018}"
+    return f"DE{98 - int(f'{account}131400') % 97:02}{account}"  # 1314 spells DE
+
+
+# From ranges that are reserved, or never issued.
+_MAKERS: dict[str, Callable[[int], str]] = {
+    "email": lambda number: f"person{number}@masked.example",
+    "phone": lambda number: f"{202 + number // 100}-555-01{number % 100:02}",
+    "card": _card,
+    "iban": _iban,
+    "ssn": lambda number: f"900-00-{number:04}",
+    "ip_address": lambda number: f"198.18.{number // 256 % 256}.{number % 256}",
+    USER_ID: lambda number: f"user-{number}",
+}
+
+
+class StandIns:
+    """Show it every text of a case with `learn` before the first `replace`.
+
+    A tool's arguments often spell a value in a way that would not be recognised alone.
+    """
+
+    def __init__(self) -> None:
+        self.counts = Counter[str]()  # different values, by kind
+        self._given: dict[tuple[str, str], str] = {}
+        self._findings: dict[str, list[Finding]] = {}
+        self._users: list[re.Pattern[str]] = []
+
+    def user(self, user_id: str) -> str:
+        if (USER_ID, user_id) not in self._given and _DISTINCTIVE.fullmatch(user_id):
+            self._users.append(re.compile(rf"(?<![^\W_]){re.escape(user_id)}(?![^\W_])"))
+        return self._stand_in(USER_ID, user_id)
+
+    def learn(self, text: str) -> str:
+        """Gives the text back as it is."""
+        if text not in self._findings:
+            self._findings[text] = list(_found(text))
+            for finding in self._findings[text]:
+                self._stand_in(finding.kind, finding.identity)
+        return text
+
+    def replace(self, text: str) -> str:
+        self.learn(text)
+        if not self._given:
+            return text
+        findings = sorted((*self._findings[text], *self._known(text)), key=lambda f: f.start)
+        pieces, position = [], 0
+        for kind, start, end, identity in findings:
+            if start >= position:
+                spelt = _spelt_like(text[start:end], kind, self._given[kind, identity])
+                pieces += [text[position:start], spelt]
+                position = end
+        return "".join([*pieces, text[position:]])
+
+    def _stand_in(self, kind: str, identity: str) -> str:
+        if (kind, identity) not in self._given:
+            self.counts[kind] += 1
+            number = self.counts[kind]
+            is_numeric = kind == USER_ID and identity.isdecimal()
+            self._given[kind, identity] = f"9{number:06}" if is_numeric else _MAKERS[kind](number)
+        return self._given[kind, identity]
+
+    def _known(self, text: str) -> Iterator[Finding]:
+        """Other spellings of the values that were found elsewhere."""
+        for pattern in self._users:
+            yield from (
+                Finding(USER_ID, *found.span(), found[0]) for found in pattern.finditer(text)
+            )
+        if self.counts["phone"] or self.counts["ssn"] or self.counts["card"]:
+            for run in _DIGIT_RUN.finditer(text):
+                digits = _NOT_DIGIT.sub("", run[0])
+                for key in (("card", digits), ("ssn", digits), ("phone", digits[-9:])):
+                    if key in self._given:
+                        yield Finding(key[0], *run.span(), key[1])
+
+
+def _found(text: str) -> Iterator[Finding]:
+    for finding in personal_data.find(text):
+        start = finding.start
+        # In text that quotes code or broken JSON, an escape such as \n is not part of the address.
+        if finding.kind == "email" and text[start - 1 : start + 1] in ("\\n", "\\t", "\\r"):
+            finding = finding._replace(start=start + 1, identity=finding.identity[1:])
+        yield finding
+    for link in _ENCODED_EMAIL.finditer(text) if "%40" in text else ():
+        address = link[0].rstrip(".")
+        identity = address.replace("%40", "@").replace("%2B", "+").lower()
+        if personal_data.find(identity, ["email"]):
+            yield Finding("email", link.start(), link.start() + len(address), identity)
+
+
+def _spelt_like(original: str, kind: str, stand_in: str) -> str:
+    if kind == "email" and "@" not in original:
+        return quote(stand_in)
+    if kind not in ("phone", "card", "ssn"):
+        return stand_in
+    spelt = f"+1 {stand_in}" if original.startswith("+") else stand_in
+    return re.sub("[ -]", "", spelt) if original.lstrip("+").isdigit() else spelt
