@@ -23,10 +23,11 @@ from tests.support.console import http
 APPS, REPEATS = 50, 7
 LOOKUP_SECONDS, LIST_SECONDS, OPENING_SECONDS = 0.05, 0.5, 1.0
 
-# Six words a call, from a vocabulary in which "w0" is common and "w9000" rare.
+# Six words a call, from a vocabulary in which "w0" is common and "w8102" rare.
 _WORDS = """arrayStringConcat(arrayMap(
     n -> concat('w', toString(toUInt32(exp(cityHash64(span_id, n) % 10000 / 1000)) - 1)), range(6)
 ), ' ')"""
+# The long conversation is today's dearest, and would make a page by cost too easy to read.
 _LISTS = (
     "/api/calls/summaries",
     "/api/calls/summaries?app=app-7&outcome=truncated",
@@ -34,17 +35,17 @@ _LISTS = (
     "/api/calls/summaries?user=user-4711",
     "/api/calls/summaries?tool_error=1",
     "/api/calls/summaries?app=app-7&prompt_version=4f2a",
-    "/api/calls/summaries?sort=cost",
+    "/api/calls/summaries?sort=cost&until=1d",
     "/api/calls/summaries?sort=latency",
     "/api/calls/summaries?sort=score",
-    "/api/calls/summaries?q=w9000",
+    "/api/calls/summaries?q=w8102",
     "/api/calls/summaries?q=w0",
     "/api/calls/summaries?q=w3+w500",
     "/api/calls/count",
     "/api/calls/count?tool_error=1",
     "/api/calls",
-    "/api/calls?sort=cost",
-    "/api/calls?q=w9000",
+    "/api/calls?sort=cost&until=1d",
+    "/api/calls?q=w8102",
     "/api/tasks",
     "/api/conversations",
     "/api/facets",

@@ -38,6 +38,7 @@ def test_every_page_passes_axe_and_fits_its_window(open_page, site, scheme, widt
         "/calls?app=agent&retry=0&since=2d",
         f"/trace/{last_call(site)['conversation_id']}",
         "/usage",
+        "/runs",
     ):
         visit(page, path)
         found = Axe().run(page)

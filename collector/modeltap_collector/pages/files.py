@@ -7,7 +7,17 @@ from aiohttp import web
 from modeltap_collector.collector import Collector
 
 STATIC = Path(__file__).with_name("static")
-PAGES = ("/", "/calls", "/tasks", "/conversations", "/trace/{id:.+}", "/alert/{id}", "/usage")
+PAGES = (
+    "/",
+    "/calls",
+    "/tasks",
+    "/conversations",
+    "/trace/{id:.+}",
+    "/alert/{id}",
+    "/usage",
+    "/runs",
+    "/runs/{id}",
+)
 
 # Recorded text could run or fetch nothing even if it did reach the page as markup.
 _POLICY = (

@@ -4,10 +4,11 @@
 import { alertView } from "./views/alert.js";
 import { findView } from "./views/find.js";
 import { overviewView } from "./views/overview.js";
+import { runsView, runView } from "./views/runs.js";
 import { traceView } from "./views/trace.js";
 import { usageView } from "./views/usage.js";
 
-export const SECTIONS = { Overview: "/", Find: "/calls", Usage: "/usage" };
+export const SECTIONS = { Overview: "/", Find: "/calls", Usage: "/usage", Runs: "/runs" };
 
 export const ROUTES = [
   { path: /^\/$/, section: "Overview", view: overviewView },
@@ -15,4 +16,6 @@ export const ROUTES = [
   { path: /^\/(calls|tasks|conversations)$/, section: "Find", view: findView },
   { path: /^\/trace\/(.+)$/, section: "Find", view: traceView },
   { path: /^\/usage$/, section: "Usage", view: usageView },
+  { path: /^\/runs$/, section: "Runs", view: runsView },
+  { path: /^\/runs\/(.+)$/, section: "Runs", view: runView },
 ];

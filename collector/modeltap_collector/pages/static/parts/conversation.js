@@ -96,7 +96,7 @@ function answer(call, reply, context) {
   const pieces = (reply?.pieces ?? []).map((piece) => pieceView(piece, context));
   const last = ending
     ? h("p.ending", { class: ending[0] }, icon("fault"), h("span", ending[1]))
-    : !pieces.length && h("p.faint", "No text");
+    : !pieces.length && h("p.faint", call.operation === "embeddings" ? "Embeddings" : "No text");
   return row("assistant", pieces, last);
 }
 
