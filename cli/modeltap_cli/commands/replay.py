@@ -2,7 +2,8 @@
 
 import dataclasses
 import json
-from contextlib import nullcontext
+import sys
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from modeltap_cli.showing.replay import ProgressBar, plan_lines, summary_lines
 from modeltap_evals.replay.entry_point import marked_as_replay
 from modeltap_evals.replay.run import Replay
 from modeltap_evals.replay.settings import DEFAULT_CAP_USD, Settings, Variant
+from modeltap_evals.replay.summary import Summary
 
 _FAILING = {"worse": ("worse", "mixed"), "changed": ("worse", "mixed", "better", "changed")}
 _FAILED, _VOID, _INTERRUPTED = 1, 3, 130
@@ -132,24 +134,16 @@ def replay(
     The same command again goes on with a run that was interrupted.
     """
     candidate, baseline = _variant(options, ""), _variant(options, "baseline_")
-    with marked_as_replay() if candidate.entry or baseline.entry else nullcontext():
+    settings, has_entry = _settings(options), candidate.entry or baseline.entry
+    # What the user's own code prints must not mix with the result.
+    with marked_as_replay() if has_entry else nullcontext(), redirect_stdout(sys.stderr):
         prepared = Replay.prepare(
-            dataset,
-            candidate,
-            baseline,
-            _settings(options),
-            config=load_config(config),
-            client=client,
+            dataset, candidate, baseline, settings, config=load_config(config), client=client
         )
-        if dry_run:
-            _show_plan(prepared, as_json)
-            return
-        try:
-            with ProgressBar() as bar:
-                summary = prepared.run(bar)
-        except KeyboardInterrupt:
-            terminal.note("Interrupted. The same command goes on, and repeats no finished call.")
-            raise SystemExit(_INTERRUPTED) from None
+        summary = None if dry_run else _run(prepared)
+    if summary is None:
+        _show_plan(prepared, as_json)
+        return
     if as_json:
         terminal.echo_json(summary)
     else:
@@ -158,6 +152,15 @@ def replay(
         raise SystemExit(_VOID)
     if fail_if and summary.deterministic_verdict in _FAILING[fail_if]:
         raise SystemExit(_FAILED)
+
+
+def _run(prepared: Replay) -> Summary:
+    try:
+        with ProgressBar() as bar:
+            return prepared.run(bar)
+    except KeyboardInterrupt:
+        terminal.note("Interrupted. The same command goes on, and repeats no finished call.")
+        raise SystemExit(_INTERRUPTED) from None
 
 
 def _show_plan(prepared: Replay, as_json: bool) -> None:

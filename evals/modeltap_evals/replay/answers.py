@@ -82,14 +82,6 @@ class Answer:
         return outcome == "refused" or (outcome == "complete" and declines(self.text))
 
     @property
-    def is_completed(self) -> bool:
-        """It reached an answer, or the tool call with which the recording ends."""
-        outcome = self.last.outcome
-        return outcome in ("complete", "unknown") or (
-            outcome == "tool_call" and self.divergence is None
-        )
-
-    @property
     def whole(self) -> Message:
         """Every step's text and tool calls as one message."""
         parts: list[Part] = [

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from modeltap.checks.subject import plain
@@ -15,6 +16,7 @@ _LONGEST_CLASS = 8  # words
 _WORD = re.compile(r"[\u0e00-\U0010ffff](?<=\w)|[^\W_\u0e00-\U0010ffff]+(?:(?<=\d)[.,]\d+)*")
 
 
+@lru_cache(maxsize=256)
 def words(text: str) -> tuple[str, ...]:
     """Scripts that put no spaces between words go by characters."""
     return tuple(_WORD.findall(plain(text).casefold()))
@@ -25,7 +27,8 @@ class Classes:
 
     def __init__(self, labels: Iterable[str]) -> None:
         self._by_words = {words(label) or (label,): label for label in sorted(labels)}
-        self._lengths = {len(spelling) for spelling in self._by_words}
+        self._lengths = sorted({len(spelling) for spelling in self._by_words}, reverse=True)
+        self._openers = {spelling[0] for spelling in self._by_words}
 
     def named(self, text: str) -> str | None:
         return self._by_words.get(words(text) or (text.strip(),))
@@ -50,14 +53,14 @@ class Classes:
         return mentioned.pop() if len(mentioned) == 1 else self.named(NONE) or NONE
 
     def _mentioned(self, said: tuple[str, ...]) -> set[str]:
-        found, start = set(), 0
-        while start < len(said):
+        found, reached = set(), 0
+        for start in [place for place, word in enumerate(said) if word in self._openers]:
             # The longest first: "not spam" is no mention of "spam".
-            fitting = [n for n in self._lengths if said[start : start + n] in self._by_words]
-            length = max(fitting, default=1)
-            if fitting:
-                found.add(self._by_words[said[start : start + length]])
-            start += length
+            for length in self._lengths if start >= reached else ():
+                if label := self._by_words.get(said[start : start + length]):
+                    found.add(label)
+                    reached = start + length
+                    break
         return found
 
 
@@ -69,16 +72,19 @@ def mark_behaviour(scene: Scene, answer: Answer, classes: Classes, marks: Marks)
     marks.add(metric.REFUSED, answer.is_refusal)
     is_empty = not (answer.text.strip() or answer.last.message.tool_calls)
     marks.add(metric.EMPTY, is_empty and not answer.is_refusal)
-    if answer.is_completed:
-        marks.add(metric.LATENCY, known_sum(response.seconds for response in answer.responses))
     if not answer.last.message.tool_calls:
         marks.add(metric.LENGTH, len(answer.text))
         _mark_words(scene, answer, marks)
     _mark_tools(scene, answer, marks)
-    _mark_class(scene, answer, classes, marks)
     if scene.target is not None:
         target = classes.named(scene.target) or scene.target
         marks.reached_target = classes.of(answer, target) == target
+    _mark_class(scene, answer, classes, marks)
+    is_right = marks.reached_target or (marks.classes and marks.classes[0] == marks.classes[1])
+    has_ended = not answer.last.message.tool_calls or answer.divergence is None or bool(is_right)
+    marks.is_completed = has_ended and not (is_empty or answer.is_refusal)
+    if marks.is_completed:
+        marks.add(metric.LATENCY, known_sum(response.seconds for response in answer.responses))
 
 
 def _mark_words(scene: Scene, answer: Answer, marks: Marks) -> None:
@@ -87,7 +93,7 @@ def _mark_words(scene: Scene, answer: Answer, marks: Marks) -> None:
     if not reference:
         return
     said = words(answer.text)
-    if expected and len(reference) <= _LONGEST_CLASS and not scene.echoes_recording:
+    if expected and len(reference) <= _LONGEST_CLASS:
         holds = f" {' '.join(reference)} " in f" {' '.join(said)} "
         marks.add(metric.EXPECTED, holds, None if holds else f"Expected: {expected}")
     else:
@@ -110,14 +116,13 @@ def _mark_class(scene: Scene, answer: Answer, classes: Classes, marks: Marks) ->
         pair = label, classes.of(answer, label)
     elif scene.is_confirmed and marks.recorded_tools:
         pair = marks.recorded_tools
+        if marks.reached_target and pair[0] != pair[1]:
+            return  # feedback confirms the destination, and not that it had to take so long
     else:
         return
     reason = None if pair[0] == pair[1] else f"Expected {pair[0]}, and got {pair[1]}."
-    if label and scene.echoes_recording:
-        marks.add(metric.SAME_LABEL, not reason, reason)
-    else:
-        marks.add(metric.ACCURACY, not reason, reason)
-        marks.classes = pair
+    marks.add(metric.ACCURACY, not reason, reason)
+    marks.classes = pair
 
 
 def first_tools(answer: Answer) -> str:

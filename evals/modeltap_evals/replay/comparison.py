@@ -1,5 +1,6 @@
 """Compares the variants on each metric: absolutes, then paired differences."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -51,6 +52,7 @@ class MetricResult(Struct, kw_only=True):
     direction: int
     deterministic: bool
     in_verdict: bool
+    grades_quality: bool
     fails_on_any: bool
     baseline: Figure | None = None
     candidate: Figure | None = None
@@ -92,7 +94,7 @@ class Comparison:
             return None
         return change_of(moved, metric.direction)
 
-    def result(self, alpha: float, categories: Sequence[str | None]) -> MetricResult:
+    def result(self, alpha: float, categories: Sequence[str | None], cases: int) -> MetricResult:
         metric, column = self.metric, self._column
         result = MetricResult(
             about=metric.about,
@@ -100,6 +102,7 @@ class Comparison:
             direction=metric.direction,
             deterministic=metric.deterministic,
             in_verdict=metric.in_verdict,
+            grades_quality=metric.grades_quality,
             fails_on_any=metric.fails_on_any,
             baseline=self._figure(BASELINE),
             candidate=self._figure(CANDIDATE),
@@ -119,9 +122,11 @@ class Comparison:
             intervals = (found.difference_interval(metric.span, each) for each in (ALPHA, alpha))
             result.difference = Difference(found.mean, *intervals)
             smallest = _SMALLEST_SHARE if metric.span else _SMALLEST_RATIO * result.baseline.mean
-            if metric.in_verdict and smallest and not result.change:
+            is_asked = metric.in_verdict and (metric.grades_quality or found.nonzero)
+            if is_asked and smallest and not result.change:
                 settle = found.conversations_to_settle(metric.span, alpha, abs(smallest))
-                result.cases_to_settle = settle
+                # Not every case is scored on every metric.
+                result.cases_to_settle = settle and math.ceil(settle * cases / found.conversations)
         return result
 
     def _estimate(self, values: NDArray[Any], among: Any = True) -> Estimate | None:

@@ -17,6 +17,7 @@ from modeltap.errors import ModeltapError
 RUNS_FOLDER = Path("modeltap-runs")
 FINGERPRINT, SUMMARY, REPORT = "fingerprint.json", "summary.json", "report.html"
 _CALLS, _RESULTS, _ERRORS = "calls.jsonl", "results.jsonl", "errors.jsonl"
+_FILES = (FINGERPRINT, SUMMARY, REPORT, _CALLS, _RESULTS, _ERRORS)
 
 Result = TypeVar("Result")
 _encode = msgspec.json.Encoder().encode
@@ -78,7 +79,7 @@ class RunDirectory:
     def _claim(self, fingerprint: Mapping[str, Any]) -> None:
         path = self.path
         earlier = _read_json(path / FINGERPRINT).get("identity")
-        if earlier is None and any((path / name).exists() for name in (_CALLS, _RESULTS, _ERRORS)):
+        if earlier is None and any((path / name).exists() for name in _FILES):
             raise ModeltapError(f"{path} holds files that are no run's: choose another --out.")
         if earlier not in (None, fingerprint["identity"]):
             raise ModeltapError(

@@ -22,6 +22,7 @@ from modeltap.errors import ModeltapError
 from modeltap.masking import mask_text
 from modeltap.messages import Message, Part, Text
 from modeltap.model_check import check_model
+from modeltap.recording.exchange import utf8
 from modeltap.user_code import load_function
 from modeltap_evals.replay.answers import Failure, Response, as_text
 from modeltap_evals.replay.destinations import REPLAY_HEADER, read_key
@@ -154,7 +155,7 @@ def function_name(function: Function) -> str:
 
 
 def described(error: Exception) -> str:
-    return mask_text(f"{type(error).__name__}: {error}".encode(errors="replace").decode())[:1000]
+    return mask_text(utf8(f"{type(error).__name__}: {error}"))[:1000]
 
 
 @contextmanager

@@ -8,18 +8,20 @@ from numbers import Real
 from typing import Any
 
 import msgspec
+import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from modeltap.checks import Subject, run_check
 from modeltap.checks.subject import plain
 from modeltap.config import Config
-from modeltap.config.checks import CheckConfig, ForbiddenTerms
+from modeltap.config.checks import CheckConfig, ForbiddenTerms, ToolArguments
 from modeltap.dialects import Json
 from modeltap.errors import ModeltapError
 from modeltap.messages import Message, Text
+from modeltap.recording.exchange import utf8
 from modeltap_evals.replay.answers import Answer, Failure
 from modeltap_evals.replay.entry_point import described, function_name, function_of
-from modeltap_evals.replay.marks import BUILT_IN, Marks, Metric
+from modeltap_evals.replay.marks import BUILT_IN, TOOL_ARGUMENTS, Marks, Metric
 from modeltap_evals.replay.scenes import Scene
 from modeltap_evals.replay.settings import Settings
 from modeltap_evals.replay.transport import in_thread
@@ -29,10 +31,10 @@ _ABOUT = {
     "must_mention": "Says all that it must",
     "forbidden_references": "Says nothing forbidden",
     _INVENTION: "Brings up none of these unless the request does",
-    "tool_arguments": "Calls offered tools, with valid arguments",
 }
 _DEMANDING = ("must_mention", "json_schema")
 _TAKEN = frozenset(metric.name for metric in BUILT_IN)
+_VALID_CALLS = ToolArguments(name=TOOL_ARGUMENTS.name, kind="tool_arguments")
 _CHECK = TypeAdapter[CheckConfig](CheckConfig)
 
 
@@ -53,6 +55,8 @@ class Graders:
 
     async def mark(self, scene: Scene, answer: Answer, marks: Marks) -> None:
         subjects = _subjects(scene, answer)
+        if not answer.is_truncated and (answer.tool_calls or answer.prompts[0].tools):
+            _mark_tool_calls(subjects, marks)
         for check in self._checks(scene):
             run = partial(_mark_check, check, subjects, marks)
             if check.kind == "python":
@@ -65,7 +69,7 @@ class Graders:
 
     def _checks(self, scene: Scene) -> list[CheckConfig]:
         wanted = scene.wanted
-        written: list[Json] = [{"kind": "tool_arguments"}]
+        written: list[Json] = []
         for name, kind, terms in (
             ("must_mention", "must_mention", wanted.must_mention),
             ("forbidden_references", "forbidden_terms", wanted.forbidden_references),
@@ -84,6 +88,7 @@ class Graders:
         try:
             given = await asyncio.wait_for(in_thread(call), self._settings.timeout_seconds)
             value, reason = given if isinstance(given, tuple) else (given, None)
+            value = value.item() if isinstance(value, np.generic) else value
             if value is None:
                 return
             if not (isinstance(value, Real) and math.isfinite(value)):
@@ -94,7 +99,7 @@ class Graders:
         metric = Metric(name, "Your function", unit="number", span=None)
         if isinstance(value, bool):
             metric = Metric(name, metric.about)
-        marks.add(metric, float(value), None if reason is None else str(reason))
+        marks.add(metric, float(value), None if reason is None else utf8(str(reason)))
 
 
 @lru_cache(maxsize=1024)
@@ -150,6 +155,14 @@ def _mark_check(check: CheckConfig, subjects: list[Subject], marks: Marks) -> No
                 marks.add(metric, score.value, score.reason)
         elif result.verdict.passed and not result.cut_off and earlier is None:
             marks.add(metric, 1)
+
+
+def _mark_tool_calls(subjects: list[Subject], marks: Marks) -> None:
+    """Nobody asked for this check, so a schema that it cannot read is no error."""
+    results = [run_check(_VALID_CALLS, subject) for subject in subjects]
+    if not any(result.crashed for result in results):
+        faults = [result.score().reason for result in results if result.rejects]
+        marks.add(TOOL_ARGUMENTS, not faults, next(iter(faults), None))
 
 
 def _narrowed(check: CheckConfig, subject: Subject) -> CheckConfig:

@@ -134,10 +134,7 @@ class Judging:
                 "The reply states nothing on these that the conversation does not give: ",
                 "; ".join(wanted.must_not_invent),
             ),
-            "expected": (
-                "The reply agrees in substance with this answer: ",
-                None if scene.echoes_recording else wanted.expected,
-            ),
+            "expected": ("The reply agrees in substance with this answer: ", wanted.expected),
         }
         own = [
             Rule.model_construct(name=name, text=lead + note)

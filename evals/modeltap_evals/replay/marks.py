@@ -21,6 +21,11 @@ class Metric(Struct, frozen=True):
     demands: bool = False  # an empty answer should fail it
     fails_on_any: bool = False
 
+    @property
+    def grades_quality(self) -> bool:
+        """It tells a good answer from a bad one, and not only a sound one from a broken one."""
+        return self.direction > 0 and self.name != TOOL_ARGUMENTS.name
+
 
 class Mark(Struct):
     metric: Metric
@@ -43,6 +48,7 @@ class Marks:
     classes: tuple[str, str] | None = None  # the expected tool or label, and the one given
     recorded_tools: tuple[str, str] | None = None  # the recording's first tool, and the answer's
     reached_target: bool | None = None
+    is_completed: bool = False  # it reached an answer, the right tool, or the recording's last one
 
     def add(self, metric: Metric, value: float | None, reason: str | None = None) -> None:
         if value is not None:
@@ -58,7 +64,6 @@ TURNS_TO_TARGET = Metric(
 TRUNCATED = Metric("truncated", "Cut off at a token limit", -1)
 REFUSED = Metric("refused", "Declined, by the provider or in words", -1)
 EMPTY = Metric("empty", "Neither text nor a tool call", -1)
-SAME_LABEL = Metric("label_agreement", "The label that the recorded model gave itself", 0)
 SAME_TOOL = Metric("tool_agreement", "The same first tool as the recording, or none", 0)
 DIVERGED = Metric("diverged", "Tool calls or their arguments left the recording", 0)
 SAME_WORDS = Metric("word_overlap", "Words shared with the expected or recorded answer", 0)
@@ -67,9 +72,10 @@ LENGTH = Metric("length", "Characters in the answer", 0, "number", None)
 # Any two models differ in these two, which would hide that the question of quality is open.
 LATENCY = Metric("latency", "Of a completed turn", -1, "seconds", None, False, in_verdict=False)
 COST = Metric("cost", "Of a turn, without the judge", -1, "usd", None, False, in_verdict=False)
+TOOL_ARGUMENTS = Metric("valid_tool_calls", "Calls only offered tools, with valid arguments")
 PAIRWISE = Metric("judge.pairwise", "Preferred by the judge; a tie is half", deterministic=False)
 
 BUILT_IN = (
-    *(ACCURACY, EXPECTED, TARGET_REACHED, TURNS_TO_TARGET, TRUNCATED, REFUSED, EMPTY, SAME_LABEL),
-    *(SAME_TOOL, DIVERGED, SAME_WORDS, TOOL_USE, LENGTH, LATENCY, COST, PAIRWISE),
+    *(ACCURACY, EXPECTED, TARGET_REACHED, TURNS_TO_TARGET, TRUNCATED, REFUSED, EMPTY),
+    *(TOOL_ARGUMENTS, SAME_TOOL, DIVERGED, SAME_WORDS, TOOL_USE, LENGTH, LATENCY, COST, PAIRWISE),
 )

@@ -65,7 +65,8 @@ class Player:
 
     async def _call(self, outgoing: Outgoing, place: dict[str, Any]) -> Response:
         key = call_key(place, outgoing.where, Raw(outgoing.body))
-        if (response := self.directory.recall(key, Response)) is not None:
+        response = self.directory.recall(key, Response)
+        if response is not None and not response.wrong_model:
             return response
         try:
             response, output = await outgoing.send(self.transport)

@@ -123,6 +123,8 @@ def _breakdowns(summary: Summary) -> list[Html]:
     found: list[Html] = []
     for name, each in summary.metrics.items():
         ways = (("Turn", each.by_turn), ("Category", each.by_category))
+        if each.is_constant:
+            continue
         if tables := [figures_of(title, groups, each) for title, groups in ways if len(groups) > 1]:
             is_open = None if found else ""
             found.append(

@@ -9,7 +9,7 @@ from modeltap.errors import ModeltapError
 from modeltap_evals.replay.plan import Plan
 from modeltap_evals.replay.review import Review
 from modeltap_evals.replay.scenes import Scene
-from modeltap_evals.replay.settings import CONTROL
+from modeltap_evals.replay.settings import BASELINE, CANDIDATE, CONTROL
 from modeltap_evals.replay.tally import Tally
 from modeltap_evals.replay.transport import in_thread
 from modeltap_evals.replay.trials import Stage, Trial
@@ -66,10 +66,13 @@ class Runner:
                     "The control could not run, so a difference from the recording may be only "
                     f"what any rerun shows. {trial.failure}"
                 )
-            else:
+            # A call that had failed when it was recorded is expected to fail again.
+            elif name == CANDIDATE or scene.recording or not scene.case.is_recorded:
+                can_skip = name == BASELINE and scene.recording
+                advice = " If its model is gone, use --against recording." if can_skip else ""
                 raise ModeltapError(
                     f"The {name} failed on the first case, {scene.case.id}, so no other was tried. "
-                    f"{trial.failure}"
+                    f"{trial.failure}{advice}"
                 )
         return made
 

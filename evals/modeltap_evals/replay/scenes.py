@@ -57,15 +57,6 @@ class Scene:
             return None
         return Answer(responses, [cue.prompt for cue in self.cues])
 
-    @property
-    def echoes_recording(self) -> bool:
-        """Its expectations are the recorded model's own output, which nobody has confirmed."""
-        source = self.case.expected_from
-        if self.is_confirmed or source is None or source.by != "model":
-            return False
-        steps = [step for turn in self.case.turns for step in turn.steps]
-        return any(source.model in (None, s.requested_model, s.served_model) for s in steps)
-
 
 def read_prompt(request: Request) -> Prompt:
     return Prompt.read(request.dialect, request.system, request.history, request.tools)
@@ -97,7 +88,7 @@ def scenes_of(case: Case, settings: Settings) -> list[Scene]:
 def _own_target(scenes: list[Scene]) -> str | None:
     """The last label, else the last tool of a recording that the user was content with."""
     labels = [scene.wanted.label for scene in scenes if scene.wanted.label not in (None, NONE)]
-    if labels and not scenes[0].echoes_recording:
+    if labels:
         return labels[-1]
     recordings = [scene.recording for scene in scenes if scene.is_confirmed and scene.recording]
     tools = [call.name for recording in recordings for call in recording.tool_calls]
@@ -130,7 +121,7 @@ def _cue(step: Step, request: Request, held: dict[str, list[Any]]) -> Cue:
     except KeyError:
         raise ValueError(f"no dialect is named {request.endpoint.dialect}") from None
     cue = Cue(request, allowed_ids=step.allowed_ids)
-    if step.reply is not None:
+    if step.reply is not None and step.outcome not in ("error", "cancelled", "rejected"):
         reply = dialect.read_reply(step.reply, {})
         cue.recorded = Response(
             message=reply.message,

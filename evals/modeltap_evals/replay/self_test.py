@@ -59,7 +59,7 @@ def _probes(scene: Scene) -> list[tuple[str, Answer, Sequence[str] | None]]:
         is_tool = wanted.label in prompt.tools
         part = ToolCall(None, wanted.label, {}) if is_tool else Text(wanted.label)
         probes.append(("oracle", saying(part), [ACCURACY.name]))
-    if wanted.expected and not scene.echoes_recording:
+    if wanted.expected:
         probes.append(("oracle", saying(Text(wanted.expected)), None))
     elif wanted.must_mention:
         terms = [term if isinstance(term, str) else term[0] for term in wanted.must_mention]
@@ -76,7 +76,7 @@ def _count(
 
     is_written = trial.answer is not trial.scene.recording
     for name, mark in trial.marks.given.items():
-        is_grader = mark.metric.direction > 0 and mark.metric.unit == "share"
+        is_grader = mark.metric.grades_quality and mark.metric.unit == "share"
         is_meant = (name != ACCURACY.name or not is_written) if only is None else name in only
         if not (is_grader and (is_meant or trial.variant == "null")):
             continue

@@ -69,7 +69,9 @@ def summarise(tally: Tally, spending: Spending, settings: Settings, stopped: str
     }
     steady = {name: each for name, each in comparisons.items() if each.metric.deterministic}
     alpha, categories = family_alpha(comparisons), list(tally.categories)
-    metrics = {name: each.result(alpha, categories) for name, each in comparisons.items()}
+    metrics = {
+        name: each.result(alpha, categories, len(tally.cases)) for name, each in comparisons.items()
+    }
     metrics = {name: each for name, each in metrics.items() if each.turns or each.failures}
     flaws = [stopped] if stopped else list(_flaws(tally, settings.max_error_share))
     judge_flaws = list(_judge_flaws(tally, settings.max_error_share))
@@ -93,17 +95,13 @@ def summarise(tally: Tally, spending: Spending, settings: Settings, stopped: str
     )
 
 
-def grades_quality(name: str, result: MetricResult) -> bool:
-    return result.direction > 0 and name != "tool_arguments"
-
-
-def _rank(series: Series) -> tuple[bool, int, int, str]:
+def _rank(series: Series) -> tuple[bool, bool, bool, int, str]:
     """Quality first, then health, then mere change, then speed and price."""
     metric = series.metric
-    direction = 1 if metric.name == marks.TURNS_TO_TARGET.name else metric.direction
+    is_quality = metric.grades_quality or metric.name == marks.TURNS_TO_TARGET.name
     names = [each.name for each in marks.BUILT_IN]
     place = names.index(metric.name) if metric.name in names else len(names)
-    return not metric.in_verdict, (1, -1, 0).index(direction), place, metric.name
+    return not metric.in_verdict, not is_quality, not metric.direction, place, metric.name
 
 
 def _flaws(tally: Tally, limit: float) -> Iterator[str]:
@@ -134,7 +132,7 @@ def _reasons(metrics: dict[str, MetricResult], has_baseline: bool) -> list[str]:
             reasons.append(f"{change.capitalize()}: {', '.join(names)}.")
     if not reasons and has_baseline:
         reasons.append("No metric differs by more than chance would explain.")
-    quality = [name for name, each in deciding.items() if grades_quality(name, each)]
+    quality = [name for name, each in deciding.items() if each.grades_quality]
     open_names = [name for name in quality or deciding if deciding[name].cases_to_settle]
     if open_names and not any(deciding[name].change for name in quality or deciding):
         name = open_names[0]
@@ -171,7 +169,7 @@ def _warnings(
 ) -> Iterator[str]:
     for kind, count in tally.errors.most_common():
         yield f"{figures.plural(count, f'{kind} error')}. The first: {tally.first_errors[kind]}"
-    quality = {name: each for name, each in metrics.items() if grades_quality(name, each)}
+    quality = {name: each for name, each in metrics.items() if each.grades_quality}
     if metrics and not quality:
         yield (
             "Nothing here says which answer is right: no label, confirming feedback, check or "

@@ -116,7 +116,7 @@ class Tally:
             self.first_errors.setdefault(failure.kind, str(failure))
         if (answer := trial.answer) is None:
             return
-        count.completed += answer.is_completed
+        count.completed += given.is_completed
         count.answers_usd = known_sum([count.answers_usd, *(r.cost_usd for r in answer.responses)])
         if latency := given.given.get(marks.LATENCY.name):
             count.seconds.append(latency.value)

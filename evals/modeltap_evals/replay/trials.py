@@ -14,6 +14,8 @@ from modeltap_evals.replay.playing import Caller, Player
 from modeltap_evals.replay.scenes import Scene
 from modeltap_evals.replay.settings import BASELINE, Settings
 
+_TOO_DEEP = "The answer is nested too deeply."
+
 
 @dataclass
 class Trial:
@@ -73,6 +75,8 @@ class Stage:
             trial.answer = await self.player.play(scene, self.callers[variant], trial.place)
         except Failure as failure:
             trial.failure = failure
+        except RecursionError:
+            trial.failure = Failure("server", _TOO_DEEP)
         return trial
 
     async def run(self, scene: Scene, made: Mapping[tuple[str, int], Trial]) -> list[Trial]:
@@ -97,7 +101,10 @@ class Stage:
     async def mark(self, trial: Trial, *, with_judge: bool) -> None:
         scene, answer = trial.scene, trial.answer
         if answer is not None:
-            mark_behaviour(scene, answer, self.classes, trial.marks)
+            try:
+                mark_behaviour(scene, answer, self.classes, trial.marks)
+            except RecursionError:
+                trial.marks.failures.append(Failure("grader", _TOO_DEEP))
             await self.graders.mark(scene, answer, trial.marks)
             if self.judging and with_judge:
                 await self.judging.grade(scene, answer, trial.marks, trial.place)

@@ -24,6 +24,8 @@ def amount(value: float | None, unit: Unit) -> str:
 def signed(value: float, unit: Unit) -> str:
     """A difference of shares is in points."""
     size = f"{abs(value) * 100:.1f}" if unit == "share" else amount(abs(value), unit)
+    if size.startswith("<"):
+        return "0 ms"
     return ("+" if value > 0 else "-" if value < 0 else "") + size
 
 
@@ -49,7 +51,7 @@ def finding(result: MetricResult) -> str:
     if not result.in_verdict:
         return {"better": "lower", "worse": "higher"}.get(result.change or "", "")
     if result.cases_to_settle:
-        return f"open: needs {result.cases_to_settle:,} cases"
+        return f"needs {result.cases_to_settle:,} cases"
     return result.change or ""
 
 
