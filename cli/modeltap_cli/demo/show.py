@@ -1,18 +1,15 @@
 """Runs the demo: the real servers in this thread, and the made-up shop in another."""
 
 import asyncio
-import io
 import os
-import re
 import signal
 import socket
-import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import redirect_stdout
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -48,28 +45,13 @@ def demo_config(upstream_url: str) -> Config:
 def run_demo(parent: Path | None, port: int, console_port: int) -> None:
     with _own_folder(parent) as folder, socket.create_server((_HOST, 0)) as listener:
         config = demo_config(local_url(_HOST, listener.getsockname()[1]))
-        shop = _Shop(config, listener, folder)
         click.echo(f"Making up {history.DAYS} days of traffic. This takes a few seconds.", err=True)
         # Closing the terminal must leave no folder behind either.
         signal.signal(signal.SIGHUP, lambda number, frame: signal.raise_signal(signal.SIGTERM))
-        threading.Thread(target=shop.run, daemon=True).start()
-        with redirect_stdout(_Banner(shop.open)):
-            launch(Plan(config, Path(folder), _HOST, False, port, console_port))
+        with closing(_Shop(config, listener, folder)) as shop:
+            launch(Plan(config, Path(folder), _HOST, False, port, console_port, on_ready=shop.open))
         if shop.failure:
             raise shop.failure
-
-
-class _Banner(io.StringIO):
-    """Takes what `launch` prints once both ports serve, and passes on their URLs."""
-
-    def __init__(self, on_ready: Callable[[str, str], None]) -> None:
-        super().__init__()
-        self._on_ready = on_ready
-
-    def flush(self) -> None:
-        if urls := re.findall(r"is on (http://[\d.]+:\d+)", self.getvalue()):
-            self.truncate(0)
-            self._on_ready(*urls)
 
 
 def _own_folder(parent: Path | None) -> "tempfile.TemporaryDirectory[str]":
@@ -85,34 +67,43 @@ def _own_folder(parent: Path | None) -> "tempfile.TemporaryDirectory[str]":
 class _Shop:
     def __init__(self, config: Config, listener: socket.socket, folder: str) -> None:
         self.failure: Exception | None = None
-        self._config, self._listener, self._folder = config, listener, folder
-        self._urls: Future[tuple[str, str]] = Future()
+        self._listener, self._folder = listener, folder
+        self._started_at, self._is_closed = time.time(), False
+        self._background = ThreadPoolExecutor(1)  # works while the servers start
+        self._history = self._background.submit(self._record_history, config)
 
     def open(self, proxy_url: str, collector_url: str) -> None:
         """Nothing is sent before this: until then the ports may be a real modeltap's."""
-        self._urls.set_result((proxy_url, collector_url))
+        threading.Thread(target=self._run, args=(proxy_url, collector_url), daemon=True).start()
 
-    def run(self) -> None:
+    def close(self) -> None:
+        """Python aborts if it exits while a thread is in the recorder's native code."""
+        self._is_closed = True
+        self._background.shutdown()
+
+    def _record_history(self, config: Config) -> bytes:
+        records = history.records(config, self._started_at)
+        return b"".join(map(frames.frame, takewhile(lambda _: not self._is_closed, records)))
+
+    def _run(self, proxy_url: str, collector_url: str) -> None:
         try:
-            asyncio.run(self._trade())
+            asyncio.run(self._trade(proxy_url, collector_url))
         except Exception as error:
             # A collector that is gone was stopped by Ctrl-C, or its death has been logged.
             is_gone = isinstance(error, CollectorError) and error.status is None
             self.failure = None if is_gone else error
-            os.kill(os.getpid(), signal.SIGTERM)
+            if not self._is_closed:
+                os.kill(os.getpid(), signal.SIGTERM)
 
-    async def _trade(self) -> None:
-        now, upstream = time.time(), Upstream()
-        recorded = b"".join(map(frames.frame, history.records(self._config, now)))
-        proxy_url, collector_url = self._urls.result()
-        collector = Client(collector_url)
-        collector.request("POST", "/api/spool", recorded, frames.MEDIA_TYPE)
+    async def _trade(self, proxy_url: str, collector_url: str) -> None:
+        collector, upstream = Client(collector_url), Upstream()
+        collector.request("POST", "/api/spool", self._history.result(), frames.MEDIA_TYPE)
         alerts = collector.post("/api/drift/check")["alerts"]
         runner = web.ServerRunner(web.Server(upstream.handle, access_log=None))
         await runner.setup()
         await web.SockSite(runner, self._listener).start()
-        click.echo("\n".join(self._guide(proxy_url, collector_url, alerts)), sys.__stdout__)
-        await LiveTraffic(upstream, proxy_url, collector_url).run(now)
+        click.echo("\n".join(self._guide(proxy_url, collector_url, alerts)))
+        await LiveTraffic(upstream, proxy_url, collector_url).run(self._started_at)
 
     def _guide(self, proxy_url: str, url: str, alerts: list[dict[str, Any]]) -> list[str]:
         explained = [alert for alert in alerts if alert["state"] == "open" and alert["causes"]]
