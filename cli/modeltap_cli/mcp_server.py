@@ -18,7 +18,7 @@ from modeltap.call import Outcome
 from modeltap.client import Client
 from modeltap.errors import ModeltapError
 from modeltap_cli.commands.alerts import _explanation, _path
-from modeltap_cli.commands.show import _look_up, _meant
+from modeltap_cli.commands.show import look_up, meant_id
 from modeltap_cli.showing import listing
 from modeltap_cli.showing.found import Found
 from modeltap_cli.showing.report import report
@@ -81,7 +81,7 @@ class _Tools:
     ) -> str:
         """Explain a call, task or conversation: what was surprising, then the messages with tool
         results beside their calls and repeated history folded, then usage, cost and scores."""
-        body = _look_up(self._client, _meant(self._client, id.strip()))
+        body = look_up(self._client, meant_id(self._client, id.strip()))
         return _fenced(report(msgspec.json.decode(body, type=Found), everything=all), page)
 
     def search_calls(
