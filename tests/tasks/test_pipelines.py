@@ -56,6 +56,22 @@ def test_the_applications_request_span_ends_the_wait_but_a_calls_wrapper_does_no
     assert pipeline.durations() == (2, 62)
 
 
+def test_a_named_task_is_ended_by_its_own_span_and_not_by_a_requests(pipeline):
+    teach_a_long_pause(pipeline)
+    trace = uuid.uuid4().int
+    named = step(100, trace, "Rewrite.")
+    named.headers["x-modeltap-task"] = "t"
+    pipeline.derive(named)
+    own = {"tool": "", "trace_id": f"{trace:032x}"}
+    store_span(pipeline, 99, 3, parent="", **own)
+    pipeline.pass_time(SOON)
+    assert pipeline.durations() == (1, 61)
+    attributes = '{"modeltap.task.id": "t"}'
+    store_span(pipeline, 99.5, 2, name="invoke_agent plan", attributes=attributes, **own)
+    pipeline.pass_time(SOON)
+    assert pipeline.durations() == (2, 62)
+
+
 @pytest.mark.parametrize("restarts", [False, True])
 def test_a_named_task_is_counted_soon_and_once(pipeline, restarts):
     pipeline.derive(call(0, [User("Plan")], "Done.", x_modeltap_task="t"))

@@ -25,6 +25,7 @@ def test_a_dozen_identical_tasks_have_their_true_figures(local, pipeline, most_c
     assert len(pipeline.groups("task_id", calls)) == 36
     columns = ("completed", "calls", "borrowed_calls", "tool_calls", "duration_seconds")
     assert listed(local, pipeline, *columns) == [(True, 3, 2, 2, pytest.approx(7))] * 12
+    assert set(listed(local, pipeline, "preview")) == {("Hi",)}
     assert pipeline.durations() == (12, 84)
 
     spent = sum(row["cost_usd"] for row in pipeline.rows("calls"))

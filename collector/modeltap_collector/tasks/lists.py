@@ -93,6 +93,7 @@ class TaskView(Totals, kw_only=True):
     model_seconds: float
     malformed_tool_calls: int
     borrowed_calls: int
+    opened_at: datetime  # where `duration_seconds` begins: earlier if calls are borrowed
 
 
 class ConversationView(Totals, kw_only=True):
@@ -122,9 +123,19 @@ class _Preview(Struct):
     preview: str
 
 
+class _Opening(Struct):
+    started_at: datetime
+    app: str
+    preview: str
+
+
 _RANKS = {"time": "0", "cost": "known_cost_usd", "duration": "duration_seconds"}
+_COMPUTED = {
+    "completed": "toBool(state = 'completed')",
+    "opened_at": "fromUnixTimestamp64Micro(call_times[1])",
+}
 _TASK_COLUMNS = ", ".join(
-    "toBool(state = 'completed') AS completed" if name == "completed" else name
+    f"{_COMPUTED[name]} AS {name}" if name in _COMPUTED else name
     for name in TaskView.__struct_fields__
     if name != "preview"
 )
@@ -160,6 +171,7 @@ def list_tasks(store: Store, wanted: TaskList) -> TaskPage:
         tasks = store.rows(query, {"keys": list(shown)}, type=TaskView)
         tasks.sort(key=lambda task: shown[task.started_at, task.first_span_id])
         _add_previews(store, tasks)
+        _add_borrowed_previews(store, [task for task in tasks if task.borrowed_calls])
     return TaskPage(tasks, total, next_cursor(places, wanted.limit))
 
 
@@ -226,3 +238,14 @@ def _add_previews(store: Store, rows: Sequence[Totals]) -> None:
     }
     for row in rows:
         row.preview = previews.get(row.first_span_id, "")
+
+
+def _add_borrowed_previews(store: Store, tasks: list[TaskView]) -> None:
+    query = f"""
+        SELECT started_at, app, preview FROM calls
+        WHERE (started_at, app) IN {{keys:{KEYS_TYPE}}}"""
+    keys = [(task.opened_at, task.app) for task in tasks]
+    rows = store.rows(query, {"keys": keys}, type=_Opening) if keys else []
+    previews = {(row.started_at, row.app): row.preview for row in rows}
+    for task, key in zip(tasks, keys, strict=True):
+        task.preview = previews.get(key, task.preview)

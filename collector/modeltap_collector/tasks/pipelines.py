@@ -1,11 +1,12 @@
 """When a task under a trace or a caller's id is over: any of its answers may be a mere step."""
 
-from collections.abc import Iterable
+from collections import defaultdict
 from datetime import timedelta
 from itertools import pairwise
 
 from msgspec import Struct
 
+from modeltap.otel.names import INVOKE_AGENT, TASK
 from modeltap_collector.store import Store
 from modeltap_collector.tasks.candidates import OVERLAP, SECOND, WORK_WINDOW
 from modeltap_collector.tasks.graph import Task
@@ -17,10 +18,12 @@ _MARGIN = 1.5
 _DECAY = 0.8  # each time that a step turns out to be the last
 _MOST_STEPS = 10_000
 
-_REQUESTS = """
-SELECT trace_id, toUnixTimestamp64Micro(started_at) AS start, duration_seconds FROM spans
-WHERE started_at >= {since:DateTime64(6)} AND trace_id IN {traces:Array(String)}
-  AND (parent_span_id = '' OR kind IN ('Server', 'Consumer')) AND call_span_id = ''
+_REQUESTS = f"""
+SELECT trace_id, toUnixTimestamp64Micro(started_at) AS start, duration_seconds,
+    if(startsWith(name, '{INVOKE_AGENT}'), JSONExtractString(attributes, '{TASK}'), '') AS task_id
+FROM spans WHERE started_at >= {{since:DateTime64(6)}} AND trace_id IN {{traces:Array(String)}}
+  AND (parent_span_id = '' OR kind IN ('Server', 'Consumer') OR task_id != '')
+  AND call_span_id = ''
 SETTINGS final = 0"""
 
 Step = tuple[str, int, int | None]  # an app, a place among a task's answers, and a system prompt
@@ -72,27 +75,27 @@ class _Request(Struct, gc=False):
     trace_id: str
     start: int
     duration_seconds: float
+    task_id: str
+
+    def ends(self, task: Task) -> bool:
+        first, last = task.nodes[0], task.nodes[-1]
+        end = self.start + self.duration_seconds * SECOND
+        # A task that its caller named may go on in another request: only its own span ends it.
+        is_its_own = self.task_id == last.task_id
+        return is_its_own and self.start - OVERLAP <= first.start and last.end <= end + OVERLAP
 
 
-def _is_answered(task: Task) -> bool:
-    return task.last_call().ending == "answer"
+def is_pipeline(task: Task) -> bool:
+    return bool(task.nodes) and (last := task.last_call()).ending == "answer" and last.group_key > 0
 
 
-def with_ended_request(store: Store, tasks: Iterable[Task]) -> list[Task]:
-    """Those whose calls all lie within a request span that the application has sent."""
-    # A task that its caller named may go on in another request.
-    traced = {
-        task.nodes[-1].trace_id: task
-        for task in tasks
-        if task.nodes[-1].group_key and not task.nodes[-1].task_id and _is_answered(task)
-    }
-    if not traced:
-        return []
-    since = min(task.started_at for task in traced.values()) - timedelta(microseconds=WORK_WINDOW)
-    ended = []
-    for span in store.rows(_REQUESTS, {"since": since, "traces": list(traced)}, type=_Request):
-        nodes = traced[span.trace_id].nodes
-        end = span.start + span.duration_seconds * SECOND
-        if span.start - OVERLAP <= nodes[0].start and nodes[-1].end <= end + OVERLAP:
-            ended.append(traced[span.trace_id])
-    return ended
+def with_ended_request(store: Store, tasks: list[Task]) -> set[str]:
+    """The roots of those whose calls all lie within a span that the application has ended."""
+    if not tasks:
+        return set()
+    traced = defaultdict(list)
+    for task in tasks:
+        traced[task.nodes[-1].trace_id].append(task)
+    since = min(task.started_at for task in tasks) - timedelta(microseconds=WORK_WINDOW)
+    spans = store.rows(_REQUESTS, {"since": since, "traces": list(traced)}, type=_Request)
+    return {task.root for span in spans for task in traced[span.trace_id] if span.ends(task)}

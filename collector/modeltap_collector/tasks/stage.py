@@ -13,7 +13,7 @@ from modeltap_collector.tasks.linker import Linking
 from modeltap_collector.tasks.metrics import Accountant
 from modeltap_collector.tasks.needs import stored_keys
 from modeltap_collector.tasks.nodes import Node, mark_raised, microseconds, node_of
-from modeltap_collector.tasks.pipelines import Pauses, with_ended_request
+from modeltap_collector.tasks.pipelines import Pauses, is_pipeline, with_ended_request
 from modeltap_collector.tasks.recall import Recall
 
 CALLS_IN_MEMORY = 20_000
@@ -44,6 +44,7 @@ class TaskStage:
         now, recall = batch.now.timestamp(), self._recall
         is_first = not recall.number
         recall.number = batch.number
+        self._settled = set()
         redone: list[Task] = []
         if is_first:
             recall.resume()
@@ -75,25 +76,21 @@ class TaskStage:
         recall.loaded.clear()
         if not batch.backlog:
             changes.tasks.update((r, task) for r, task in self._waiting.items() if task.due <= now)
-            changes.tasks.update((task.root, task) for task in self._settle(now))
+            self._settle(now)
+            changes.tasks.update((root, self._waiting[root]) for root in self._settled)
 
         self._write(batch, new, changes, spans, pairs)
         for task in self._graph.shrink(self._most_calls):
             if self._waiting.pop(task.root, None):
                 recall.next_due = min(recall.next_due, task.due)
         stored_due = now if self._exact.has_more else recall.next_due
-        self.next_due = min([stored_due, *(task.due for task in self._waiting.values())])
+        self.next_due = min([stored_due, *(_next_look(t, now) for t in self._waiting.values())])
 
-    def _settle(self, now: float) -> list[Task]:
-        """The pipelines that need not wait for another step, since their request has ended."""
-        waiting = [
-            task
-            for task in self._waiting.values()
-            if task.nodes and task.nodes[-1].received + _STRAGGLER_SECONDS <= now < task.due
-        ]
-        settled = with_ended_request(self._store, waiting)
-        self._settled = {task.root for task in settled}
-        return settled
+    def _settle(self, now: float) -> None:
+        """Find the pipelines that need not wait for another step: their request has ended."""
+        pipelines = [task for task in self._waiting.values() if is_pipeline(task)]
+        quiet = [task for task in pipelines if _quiet_from(task) <= now < task.due]
+        self._settled = with_ended_request(self._store, quiet)
 
     def _take_exact_errors(self, pairs: list[Pair], changes: Linking) -> None:
         results = [pair.result for pair in pairs if pair.result and pair.span.error]
@@ -169,3 +166,12 @@ class TaskStage:
 
     def _find_final_tools(self, app: str) -> frozenset[str]:
         return frozenset(name for name, tool in self._config.app(app).tools.items() if tool.final)
+
+
+def _quiet_from(task: Task) -> float:
+    return task.nodes[-1].received + _STRAGGLER_SECONDS
+
+
+def _next_look(task: Task, now: float) -> float:
+    may_settle = now < _quiet_from(task) < task.due and is_pipeline(task)
+    return _quiet_from(task) if may_settle else task.due
