@@ -17,7 +17,7 @@ from modeltap import figures
 from modeltap.call import Outcome
 from modeltap.client import Client
 from modeltap.errors import ModeltapError
-from modeltap_cli.commands.alerts import _explanation, _path
+from modeltap_cli.commands.alerts import alert_path, explanation
 from modeltap_cli.commands.show import look_up, meant_id
 from modeltap_cli.showing import listing
 from modeltap_cli.showing.found import Found
@@ -147,7 +147,7 @@ class _Tools:
     ) -> str:
         """Read an alert's ranked causes, its prompt diff and its worst calls, with the filters that
         make search_calls list the calls behind it. A cause is what moved with it, not proof."""
-        detail = self._client.get(_path(id))
+        detail = self._client.get(alert_path(id))
         alert = detail["alert"]
         searches = [("the alert", alert["filter"])]
         searches += [(f"{c['dimension']} {c['value']}", c["filter"]) for c in alert["causes"]]
@@ -156,7 +156,7 @@ class _Tools:
             for subject, filters in searches
             if filters
         ]
-        return _fenced([*_explanation(detail), "", *lines], page)
+        return _fenced([*explanation(detail), "", *lines], page)
 
 
 def _explaining_errors(tool: Callable[..., str]) -> Callable[..., str]:
