@@ -1,17 +1,18 @@
 """Spans a second that one core of the collector takes: python -m benchmarks.otlp [KIND]...
 
-It posts distinct spans over HTTP in batches of 512, as an SDK does, and divides by the process's
-CPU time, which includes the sender and embedded ClickHouse. "Received" is until the last batch is
-stored and acknowledged. "Derived" adds linking the calls into tasks and counting them.
+One sender, and then eight at once, post distinct spans over HTTP in batches of 512, as SDKs do. The
+spans are divided by the process's CPU time, which includes the senders and embedded ClickHouse.
+"Received" is until the last batch is acknowledged. "Derived" adds linking and counting the calls.
 """
 
+import itertools
 import json
 import random
 import secrets
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from tests.otlp.spans import JSON, PROTOBUF, chat, encode, post, request, said, 
 from tests.support.collector import LocalCollector
 
 BATCH, BATCHES = 512, 30
+SENDERS = (1, 8)
 TARGET = 10_000
 WORDS = [secrets.token_hex(3) for _ in range(5000)]
 
@@ -69,17 +71,18 @@ def batches(make, encoding, count):
     return [encode(request(*(make() for _ in range(BATCH))), encoding) for _ in range(count)]
 
 
-def measure(make, encoding):
+def measure(make, encoding, senders):
     warm_up, *bodies = batches(make, encoding, 1 + BATCHES)
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(LocalCollector(Path(folder))) as collector,
+        ThreadPoolExecutor(senders) as threads,
     ):
         post(collector, warm_up, encoding)
         collector.derive()
         start = time.process_time()
-        for body in bodies:
-            assert post(collector, body, encoding).status == 200
+        statuses = set(threads.map(lambda body: post(collector, body, encoding).status, bodies))
+        assert statuses == {200}
         received = time.process_time() - start
         collector.derive()
         derived = time.process_time() - start
@@ -91,10 +94,10 @@ def measure(make, encoding):
 
 
 if __name__ == "__main__":
-    print(f"{'spans':16}{'received/s':>12}{'derived/s':>12}  target {TARGET:,} received")
-    for name in sys.argv[1:] or KINDS:
+    print(f"{'spans':16}{'senders':>8}{'received/s':>12}{'derived/s':>12}  target {TARGET:,}")
+    for name, senders in itertools.product(sys.argv[1:] or KINDS, SENDERS):
         # A process can embed one data directory.
         with ProcessPoolExecutor(1) as pool:
-            received, derived = pool.submit(measure, *KINDS[name]).result()
+            received, derived = pool.submit(measure, *KINDS[name], senders).result()
         verdict = "met" if received >= TARGET else "missed"
-        print(f"{name:16}{received:12,.0f}{derived:12,.0f}  {verdict}", flush=True)
+        print(f"{name:16}{senders:8}{received:12,.0f}{derived:12,.0f}  {verdict}", flush=True)

@@ -3,6 +3,7 @@
 The spans around its calls may name only their own service, and quote the calls all the same.
 """
 
+import threading
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 
@@ -22,6 +23,7 @@ _APPS = f"""
 SELECT DISTINCT trace_id, app FROM calls WHERE {_NEAR}
 UNION ALL SELECT DISTINCT trace_id, app FROM spans WHERE {_NEAR}
 SETTINGS final = 0"""
+_MAX_REMEMBERED = 100_000
 # Above that of any span as it arrived.
 _TEXT_FREE_VERSION = 2**63
 _STORED = f"SELECT * FROM spans WHERE {_NEAR}"
@@ -34,6 +36,9 @@ class _Member(Struct, gc=False):
 
 class PrivateTraces:
     def __init__(self, config: Config, store: Store) -> None:
+        # Held from asking about spans until they are stored, so that `clear` misses none.
+        self.lock = threading.Lock()
+        self._cleared: set[str] = set()  # or a long trace would be read again with each batch
         self._config = config
         self._store = store
         apps = (config.defaults, *config.apps.values())
@@ -52,14 +57,20 @@ class PrivateTraces:
 
     def clear(self, spans: Collection[Span | Call]) -> None:
         """Replace the spans that were stored before these traces were known to be private."""
-        if spans and self._apps_differ:
+        spans = [span for span in spans if span.trace_id not in self._cleared]
+        if not (spans and self._apps_differ):
+            return
+        with self.lock:
             rows = [
-                row | cleared | {"version": _TEXT_FREE_VERSION}
+                row | columns | {"version": _TEXT_FREE_VERSION}
                 for row in self._store.rows(_STORED, _near(spans))
                 if not row["call_span_id"]
-                and (cleared := text_free_columns(row)).items() - row.items()
+                and (columns := text_free_columns(row)).items() - row.items()
             ]
             self._store.insert("spans", rows)
+            if len(self._cleared) > _MAX_REMEMBERED:
+                self._cleared.clear()
+            self._cleared.update(span.trace_id for span in spans)
 
     def clear_around(self, records: Sequence[Record]) -> None:
         self.clear([each.call for each in records if self.is_private(each.call.app)])

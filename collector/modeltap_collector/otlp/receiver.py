@@ -114,13 +114,8 @@ class Receiver:
                 found.records.append((self._observer.record(span, facts, role, app), delivery))
 
     def _store_all(self, found: _Sorted) -> None:
-        private = self._private_traces(found)
-        rows = [
-            _context_row(span, facts, keeps_text=span.trace_id not in private)
-            for span, facts in found.others
-        ]
         # First, because they tell which calls are nested in others.
-        self._store.insert("spans", rows)
+        rows = self._store_context(found) if found.others else []
         if any(row.tool for row in rows):
             self._wake_deriver()
         if refused := set(map(id, self._ingest.add([record for record, _ in found.records]))):
@@ -129,17 +124,20 @@ class Receiver:
                 if id(record) in refused:
                     delivery.rejections["the store refused a call"] += 1
 
-    def _private_traces(self, found: _Sorted) -> set[str]:
-        if not found.others:
-            return set()
-        is_private = self._private.is_private
-        own = [span for span, facts in found.others if is_private(facts["app"])]
-        self._private.clear(own)
-        traces = {span.trace_id for span in own}
-        traces |= {each.call.trace_id for each, _ in found.records if is_private(each.call.app)}
-        return traces | self._private.among(
-            [s for s, _ in found.others if s.trace_id not in traces]
-        )
+    def _store_context(self, found: _Sorted) -> list[SpanRow]:
+        private = self._private
+        own = [span for span, facts in found.others if private.is_private(facts["app"])]
+        calls = [each.call for each, _ in found.records if private.is_private(each.call.app)]
+        traces = {span.trace_id for span in own} | {call.trace_id for call in calls}
+        with private.lock:
+            traces |= private.among([s for s, _ in found.others if s.trace_id not in traces])
+            rows = [
+                _context_row(span, facts, keeps_text=span.trace_id not in traces)
+                for span, facts in found.others
+            ]
+            self._store.insert("spans", rows)
+        private.clear(own)
+        return rows
 
     def _forget(self) -> None:
         self._observer.forget()
