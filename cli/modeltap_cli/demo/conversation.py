@@ -14,7 +14,7 @@ from modeltap_cli.demo.wire import Answer, Ending, Json, Reply
 
 _USERS = 2000
 _RETRIES = 2  # as the providers' SDKs do
-_RELEASE_SECONDS = 160 * HOUR  # no release comes with an incident, so none is to blame
+_RELEASE_SECONDS = 220 * HOUR  # no release comes with an incident, so none is to blame
 _FOLLOW_UP_SHARE = 0.15
 _FEEDBACK_SHARE = 0.2
 _WRONG_ORDER_SHARE = 0.01
