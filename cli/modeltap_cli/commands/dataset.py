@@ -139,8 +139,7 @@ def pull(
     traffic = Traffic(client, mask, ids_only or draft.is_ids_only)
     given = {each["span_id"]: _present(each, _GIVEN_BY_HAND) for each in marks}
     changes = draft.write(traffic.chosen(given), amends=True)
-    taken = {m["span_id"]: m["marked_at"] for m in marks if m["span_id"] not in traffic.left_out}
-    client.post(f"{route}/pulled", {"marks": taken})
+    client.post(f"{route}/pulled", {"marks": {m["span_id"]: m["marked_at"] for m in marks}})
     if not (marks or draft.path.exists()):
         raise ModeltapError(
             f"No mark waits for {name}; `modeltap dataset pull` lists those that do."
@@ -281,6 +280,8 @@ def _report(draft: Draft, changes: Changes, traffic: Traffic, as_json: bool) -> 
     for reason, count in reasons.items():
         conversations = figures.plural(count, "conversation")
         terminal.note(f"Left out {conversations} (see call {examples[reason]}): {reason}.")
+    for conflict in changes.conflicts:
+        terminal.note(conflict)
     present = changes.present + traffic.known
     if reasons and not (changes.added or changes.amended or present):
         raise ModeltapError("No conversation could become a case, so nothing was written.")

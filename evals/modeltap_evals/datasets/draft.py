@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import IO, Literal
@@ -21,6 +21,7 @@ class Changes:
     added: int = 0
     amended: int = 0  # they were there, and gained expectations
     present: int = 0  # they were there, and stay as they are
+    conflicts: list[str] = field(default_factory=list)
 
 
 class Draft:
@@ -57,22 +58,22 @@ class Draft:
     ) -> Changes:
         """With `amends`, a case that is there takes what the new one has and it lacks."""
         changes = Changes()
-        additions: dict[int, list[Case]] = {}
+        additions: dict[int, Case] = {}
         new_ids: set[str] = set()
         # The split needs every case's category first, and the cases may not fit in memory.
         with tempfile.TemporaryFile() as waiting:
-            for case in cases:
+            for case in _merged(cases, changes.conflicts) if amends else cases:
                 if case.id in self._lines or case.id in new_ids:
                     changes.present += 1
-                    if amends and case.id in self._lines:
-                        additions.setdefault(self._lines[case.id], []).append(case)
+                    if amends:
+                        additions[self._lines[case.id]] = case
                     continue
                 new_ids.add(case.id)
                 self._count(case)
                 if case.split:
                     self._frozen.setdefault(_conversation(case), case.split)
                 waiting.write(encode_case(case) + b"\n")
-            amended = self._amended(additions)
+            amended = self._amended(additions, changes.conflicts)
             changes.added, changes.amended = len(new_ids), len(amended)
             changes.present -= changes.amended
             if new_ids or amended:
@@ -84,13 +85,12 @@ class Draft:
     def _count(self, case: Case) -> None:
         self._categories.setdefault(_conversation(case), case.category or case.label or "")
 
-    def _amended(self, additions: dict[int, list[Case]]) -> dict[int, bytes]:
+    def _amended(self, additions: dict[int, Case], conflicts: list[str]) -> dict[int, bytes]:
         lines = {}
         for number, case in files.read_cases(self.path) if additions else ():
             if number in additions:
                 before = encode_case(case)
-                for addition in additions[number]:
-                    _amend(case, addition)
+                conflicts += _amend(case, additions[number])
                 if (after := encode_case(case)) != before:
                     lines[number] = after
         return lines
@@ -112,8 +112,17 @@ def _with_splits(waiting: IO[bytes], splits: dict[str, Split]) -> Iterator[bytes
         yield encode_case(case) + b"\n"
 
 
-def _amend(case: Case, addition: Case) -> None:
-    """Lists grow and blanks are filled. Nothing that somebody wrote is replaced."""
+def _merged(cases: Iterable[Case], conflicts: list[str]) -> Iterable[Case]:
+    """Two calls of one turn give one case."""
+    merged: dict[str, Case] = {}
+    for case in cases:
+        conflicts += _amend(merged.setdefault(case.id, case), case)
+    return merged.values()
+
+
+def _amend(case: Case, addition: Case) -> list[str]:
+    """Lists grow and blanks are filled. Says what would have replaced somebody's words."""
+    conflicts = []
     pairs: list[tuple[Expectations, Expectations]] = [(case, addition)]
     pairs += zip(case.turns, addition.turns, strict=False)
     if any(has_expectations(new) for _, new in pairs) and not any(
@@ -125,7 +134,10 @@ def _amend(case: Case, addition: Case) -> None:
             mine, theirs = getattr(old, name), getattr(new, name)
             if isinstance(mine, list):
                 setattr(old, name, mine + [each for each in theirs if each not in mine])
-            else:
-                setattr(old, name, mine or theirs)
+            elif not mine:
+                setattr(old, name, theirs)
+            elif theirs not in (None, mine):
+                conflicts.append(f"Case {case.id} keeps its {name} {mine!r}, and not {theirs!r}.")
     if addition.notes and addition.notes not in (case.notes or ""):
         case.notes = "\n".join(filter(None, (case.notes, addition.notes)))
+    return conflicts

@@ -12,12 +12,13 @@ from modeltap_evals.datasets.stand_ins import StandIns
 
 SIGNED_REASONING = "signed_reasoning"
 _EXPECTATIONS = Expectations.__struct_fields__
-_USER_FIELDS = ("user", "safety_identifier", "prompt_cache_key")
+_CACHE_KEY = "prompt_cache_key"  # may be a user's id, or as well a product's name
+_USER_FIELDS = ("user", "safety_identifier", _CACHE_KEY)
 _METADATA_FIELDS = ("metadata", "requestMetadata", "labels")
 _NAMES_A_USER = re.compile(r"(?i)(?:\w*_)?(?:user|customer|account)(?:[_-]?(?:id|uuid|name))?")
 # Below these keys lies a tool's own data, where an "id" may well be somebody's address.
 _PAYLOADS = frozenset(("arguments", "input", "args", "response", "result", "json"))
-_PROVIDERS_ID = re.compile(r"(?:\w*_)?id|\w+Id")
+_PROVIDERS_ID = re.compile(r"(?:\w*_)?id|\w+Id|model")
 _SEALED = re.compile(r"(?i)\w*signature|encrypted\w*|redactedContent|data|bytes")
 _SHORTEST_SEAL = 20  # longer than any card number
 _BASE64 = re.compile(r"(?:data:[\w/.+-]+;base64,)?[A-Za-z0-9+/_=-]++")
@@ -30,7 +31,10 @@ def mask_case(case: Case, users: Iterable[str] = ()) -> None:
     stand_ins = StandIns()
     for user in users:
         stand_ins.user(user)
-    named = [(fields, key, stand_ins.user(fields[key])) for fields, key in _user_fields(case)]
+    named = [
+        (fields, key, stand_ins.user(fields[key], in_text=key != _CACHE_KEY))
+        for fields, key in _user_fields(case)
+    ]
     # Content comes before expectations, so that adding one changes no other stand-in.
     places = list(_places(case))
     learner = _Rewriter(stand_ins.learn)
@@ -101,6 +105,8 @@ class _Rewriter:
         return kept
 
     def _field(self, key: str, value: Any, is_payload: bool) -> tuple[str, Any]:
+        if key == "logprobs" and isinstance(value, dict | list) and not is_payload:
+            return key, type(value)()  # they spell the reply again, a token at a time
         if isinstance(value, str):
             is_sealed = len(value) >= _SHORTEST_SEAL and _SEALED.fullmatch(key)
             is_id = not is_payload and _PROVIDERS_ID.fullmatch(key)

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from modeltap import personal_data
 from modeltap.dialects import Json
 from modeltap.dialects.openai_chat import CHAT
 from modeltap.tables import Row, read_table
@@ -62,6 +64,7 @@ def read_own_file(path: Path, *, expected_from: str = "person", mask: bool = Tru
     rows = read_table(path, _COLUMNS, optional=_COLUMNS.keys() - {"input"})
     seen: set[bytes] = set()
     lines: dict[str, int] = {}
+    renamed: dict[str, str] = {}
     wordings = Counter[str]()
     unused: dict[str, None] = {}
     for row in rows:
@@ -82,6 +85,10 @@ def read_own_file(path: Path, *, expected_from: str = "person", mask: bool = Tru
         # From the content, so that adding the file again finds its cases, edited or not.
         wording = hashlib.sha256(msgspec.json.encode((case.input, case.messages))).hexdigest()[:12]
         wordings[wording] += 1
+        if mask and personal_data.find(case.id):
+            case.id = ""
+        if mask and personal_data.find(given := case.conversation_id or ""):
+            case.conversation_id = renamed.setdefault(given, wording)
         case.conversation_id = case.conversation_id or wording
         case.id = case.id or f"{wording}-{wordings[wording]}".removesuffix("-1")
         if (first := lines.setdefault(case.id, row.line)) != row.line:
@@ -146,6 +153,7 @@ def _phrases(row: Row, name: str) -> Any:
 
 
 def _unused(row: Row) -> list[str]:
+    """A row's values are the very objects of those of its fields that were taken."""
     used = {id(value) for value in row.values.values()}
     return [name for name, cell in row.fields.items() if cell and id(cell) not in used]
 
@@ -153,7 +161,11 @@ def _unused(row: Row) -> list[str]:
 def _spell_alike(cases: list[Case], name: str) -> None:
     """Billing and billing are one class, under the commoner spelling."""
     spellings = Counter(value for case in cases if (value := getattr(case, name)))
-    usual = {value.casefold(): value for value, _ in reversed(spellings.most_common())}
+    usual = {_plain(value): value for value, _ in reversed(spellings.most_common())}
     for case in cases:
         if value := getattr(case, name):
-            setattr(case, name, usual[value.casefold()])
+            setattr(case, name, usual[_plain(value)])
+
+
+def _plain(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold().removesuffix(".")

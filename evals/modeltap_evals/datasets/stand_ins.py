@@ -54,11 +54,11 @@ class StandIns:
         self.counts = Counter[str]()  # different values, by kind
         self._given: dict[tuple[str, str], str] = {}
         self._findings: dict[str, list[Finding]] = {}
-        self._users: list[re.Pattern[str]] = []
+        self._users: dict[str, re.Pattern[str]] = {}
 
-    def user(self, user_id: str) -> str:
-        if (USER_ID, user_id) not in self._given and _DISTINCTIVE.fullmatch(user_id):
-            self._users.append(re.compile(rf"(?<![^\W_]){re.escape(user_id)}(?![^\W_])"))
+    def user(self, user_id: str, *, in_text: bool = True) -> str:
+        if in_text and _DISTINCTIVE.fullmatch(user_id):
+            self._users[user_id] = re.compile(rf"(?<![^\W_]){re.escape(user_id)}(?![^\W_])")
         return self._stand_in(USER_ID, user_id)
 
     def learn(self, text: str) -> str:
@@ -92,7 +92,7 @@ class StandIns:
 
     def _known(self, text: str) -> Iterator[Finding]:
         """Other spellings of the values that were found elsewhere."""
-        for pattern in self._users:
+        for pattern in self._users.values():
             yield from (
                 Finding(USER_ID, *found.span(), found[0]) for found in pattern.finditer(text)
             )

@@ -95,4 +95,7 @@ def _share(count: int, total: int) -> float:
 
 def _is_same(one: str, other: str) -> bool:
     """An alias and its snapshot are one model."""
-    return one == other or "match" in (check_model(one, other)[0], check_model(other, one)[0])
+    return one == other or "match" in (
+        check_model(one, other).result,
+        check_model(other, one).result,
+    )
