@@ -14,7 +14,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.drift.traffic import DAY, Traffic, store
+from tests.drift.traffic import DAY
 from tests.support.collector import LocalCollector, exchange
 from tests.support.console import http
 
@@ -125,12 +125,6 @@ def measure(collector, apps):
     def check():
         return collector.post("/api/drift/check")["alerts"]
 
-    def new_traffic(hours):
-        for number in range(apps):
-            traffic = Traffic(f"app-{number}", seed=time.time_ns() % 10**9, per_day=500)
-            store(collector, traffic.between(time.time() - hours * 3600, time.time() - 120))
-        collector.derive()
-
     for table in ("hours", "charts", "alerts", "progress"):
         collector.store.execute(f"TRUNCATE TABLE drift_{table}")
     print(f"With no check: {latencies(collector, lambda done: done < 20)}")
@@ -138,7 +132,7 @@ def measure(collector, apps):
         running = pool.submit(report, "First check, of the whole month", check)
         print(f"During it: {latencies(collector, lambda done: not running.done())}")
         running.result()
-    new_traffic(hours=1)
+    collector.add(*(exchange(app=f"app-{number}") for number in range(apps)))
     seconds = report("Check after new calls in every app", check)
     overview = min(report("Overview", lambda: collector.get("/api/drift")) for _ in range(2))
     alerts = collector.get("/api/alerts")["alerts"]

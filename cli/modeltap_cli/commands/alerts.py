@@ -74,11 +74,11 @@ def list_alerts(**options: Any) -> None:
 @_common
 def explain(client: Client, alert_id: str, as_json: bool) -> None:
     """Show an alert's causes, prompt diff and worst conversations."""
-    detail = client.get(_path(alert_id))
+    detail = client.get(alert_path(alert_id))
     if as_json:
         echo_json(detail)
     else:
-        echo(_explanation(detail))
+        echo(explanation(detail))
 
 
 @alerts.command()
@@ -86,7 +86,7 @@ def explain(client: Client, alert_id: str, as_json: bool) -> None:
 @_common
 def accept(client: Client, alert_id: str, as_json: bool) -> None:
     """Make an alert's new level the baseline."""
-    _decided(client.post(f"{_path(alert_id)}/accept"), "has a new baseline", as_json)
+    _decided(client.post(f"{alert_path(alert_id)}/accept"), "has a new baseline", as_json)
 
 
 @alerts.command()
@@ -94,7 +94,7 @@ def accept(client: Client, alert_id: str, as_json: bool) -> None:
 @_common
 def dismiss(client: Client, alert_id: str, as_json: bool) -> None:
     """Silence an alert until its signal recovers or worsens."""
-    alert = client.post(f"{_path(alert_id)}/dismiss")
+    alert = client.post(f"{alert_path(alert_id)}/dismiss")
     _decided(alert, "is silent until it recovers or worsens", as_json)
 
 
@@ -156,7 +156,7 @@ def _row(alert: Alert) -> Sequence[Cell]:
     return alert["id"], state, _scope(alert), alert["signal"], alert["summary"]
 
 
-def _explanation(detail: dict[str, Any]) -> Iterator[str]:
+def explanation(detail: dict[str, Any]) -> Iterator[str]:
     alert = detail["alert"]
     title = one_line(f"{alert['signal']} in {_scope(alert)}")
     yield f"{paint(title, 'bold')}: {paint(alert['state'], _TONES[alert['state']])}"
@@ -198,7 +198,7 @@ def _decided(alert: Alert, effect: str, as_json: bool) -> None:
         echo(one_line(f"{alert['state'].title()}: {alert['signal']} in {_scope(alert)} {effect}."))
 
 
-def _path(alert_id: str) -> str:
+def alert_path(alert_id: str) -> str:
     """An alert's link serves as its id."""
     name = alert_id.strip().rstrip("/").rpartition("/alert/")[2]
     return f"/api/alerts/{quote(name or '-', safe='', errors='replace')}"
