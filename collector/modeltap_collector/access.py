@@ -11,9 +11,12 @@ from modeltap.config import Config
 from modeltap.network import is_loopback
 from modeltap_collector.api import ApiError
 
+_INGEST_PATHS = ("/api/spool", "/v1/traces")
+
 
 class Access:
-    def __init__(self, config: Config, bound_host: str) -> None:
+    def __init__(self, config: Config, bound_host: str, only_sender: str | None) -> None:
+        self._only_sender = only_sender
         self._token = config.token
         self._any_address = not is_loopback(bound_host)
         self._public_origin = config.public_url and str(URL(config.public_url).origin())
@@ -31,6 +34,10 @@ class Access:
             raise ApiError(403, "Requests from other origins are refused.")
         if self._token and not hmac.compare_digest(_presented(request), self._token.encode()):
             raise ApiError(401, "This collector needs its token: set MODELTAP_TOKEN.")
+        is_delivery = self._only_sender and request.path in _INGEST_PATHS
+        if is_delivery and _presented(request).decode() != self._only_sender:
+            # A status that senders retry, so that they keep their records.
+            raise ApiError(503, "This is `modeltap demo`, which would not keep your records.")
 
     def _is_our_host(self, name: str) -> bool:
         # DNS rebinding needs a name, so a bare address is safe wherever we listen on it.

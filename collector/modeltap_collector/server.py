@@ -62,7 +62,7 @@ _RETRY_SECONDS = 2
 
 
 def build_app(collector: Collector, bound_host: str = "127.0.0.1") -> web.Application:
-    access = Access(collector.config, bound_host)
+    access = Access(collector.config, bound_host, collector.only_sender)
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:

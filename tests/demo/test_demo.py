@@ -9,6 +9,7 @@ import openai
 import psutil
 import pytest
 
+from modeltap import frames
 from modeltap_cli.demo import history
 from modeltap_cli.demo.show import demo_config
 from tests.support.console import Console, http
@@ -87,6 +88,12 @@ def test_live_calls_pass_through_the_proxy(demo):
     calls = eventually(lambda: demo.get("/api/calls", since=now, tag="web")["calls"], 90)
     assert calls[0]["upstream_url"].startswith("http://127.0.0.1:")
     assert eventually(lambda: demo.metric("calls_total"))
+
+
+def test_records_of_others_are_turned_away_to_be_sent_again(demo):
+    for path, kind in (("/api/spool", frames.MEDIA_TYPE), ("/v1/traces", "application/json")):
+        response = http("POST", demo.console_url + path, body=b"", headers={"content-type": kind})
+        assert response.status == 503
 
 
 def test_real_sdks_get_a_scripted_answer(demo):

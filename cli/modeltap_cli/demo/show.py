@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import secrets
 import signal
 import socket
 import tempfile
@@ -9,6 +10,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -49,7 +51,8 @@ def run_demo(parent: Path | None, port: int, console_port: int) -> None:
         # Closing the terminal must leave no folder behind either.
         signal.signal(signal.SIGHUP, lambda number, frame: signal.raise_signal(signal.SIGTERM))
         with closing(_Shop(config, listener, folder)) as shop:
-            launch(Plan(config, Path(folder), _HOST, False, port, console_port, on_ready=shop.open))
+            plan = Plan(config, Path(folder), _HOST, False, port, console_port)
+            launch(replace(plan, on_ready=shop.open, only_sender=shop.secret))
         if shop.failure:
             raise shop.failure
 
@@ -67,6 +70,7 @@ def _own_folder(parent: Path | None) -> "tempfile.TemporaryDirectory[str]":
 class _Shop:
     def __init__(self, config: Config, listener: socket.socket, folder: str) -> None:
         self.failure: Exception | None = None
+        self.secret = secrets.token_hex()
         self._listener, self._folder = listener, folder
         self._started_at, self._is_closed = time.time(), False
         self._background = ThreadPoolExecutor(1)  # works while the servers start
@@ -96,7 +100,7 @@ class _Shop:
                 os.kill(os.getpid(), signal.SIGTERM)
 
     async def _trade(self, proxy_url: str, collector_url: str) -> None:
-        collector, upstream = Client(collector_url), Upstream()
+        collector, upstream = Client(collector_url, self.secret), Upstream()
         collector.request("POST", "/api/spool", self._history.result(), frames.MEDIA_TYPE)
         alerts = collector.post("/api/drift/check")["alerts"]
         runner = web.ServerRunner(web.Server(upstream.handle, access_log=None))

@@ -43,7 +43,7 @@ def _service(orders: Orders, stack: ExitStack) -> AbstractAsyncContextManager[No
     from modeltap_collector import server
     from modeltap_collector.collector import Collector
 
-    collector = Collector(orders.config, orders.data_dir, orders.collector_url)
+    collector = Collector(orders.config, orders.data_dir, orders.collector_url, orders.only_sender)
     return server.serving(collector, listener, orders.host)
 
 

@@ -44,6 +44,7 @@ class Plan:
     collector_url: str | None = None
     # Told the proxy's and the collector's URLs once both serve, in place of the banner.
     on_ready: Callable[[str, str], None] | None = None
+    only_sender: str | None = None  # a secret, without which the collector takes no records
 
 
 def launch(plan: Plan) -> None:
@@ -74,12 +75,19 @@ class _Launch:
         if self._proxy_sockets:
             stack.enter_context(data_dir.lock(self._folder, "proxy"))
         url = self._url(self._console_sockets) if self._console_sockets else plan.collector_url
-        self._collector = Client(url, plan.config.token)
+        self._collector = Client(url, plan.only_sender or plan.config.token)
         self._proxy_token = None if plan.allow_unauthenticated else plan.config.token
 
     def run(self) -> None:
         plan, supervisor = self._plan, Supervisor()
-        common = Orders(plan.config, self._folder, plan.host, -1, self._collector.url)
+        common = Orders(
+            plan.config,
+            self._folder,
+            plan.host,
+            -1,
+            self._collector.url,
+            only_sender=plan.only_sender,
+        )
         collectors = [
             supervisor.start(replace(common, listener=listener.fileno()))
             for listener in self._console_sockets

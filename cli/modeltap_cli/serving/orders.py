@@ -20,6 +20,7 @@ class Orders:
     workers: int = 0
     proxy_token: str | None = None
     is_judge: bool = False
+    only_sender: str | None = None
 
     @property
     def role(self) -> str:
