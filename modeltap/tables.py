@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -70,6 +71,7 @@ def parse_table(
     wanted = _Wanted(file, columns, optional)
     if not text.strip():
         raise ModeltapError(f"{file} is empty.")
+    text = unicodedata.normalize("NFC", text)
     is_json = file.lower().endswith(_JSON_SUFFIXES) or _OPENS_AS_JSON.match(text)
     found = _json_rows(text, wanted) if is_json else _separated_rows(text, wanted)
     rows = list(itertools.islice(found, max_rows + 1))
@@ -168,7 +170,10 @@ def _separated_rows(text: str, wanted: _Wanted) -> Iterator[Row]:
     separator, header_line, header = _find_header(text, wanted)
     headings = wanted.headings(header, header_line)
     for line, cells in _records(text, separator, wanted.file):
-        if line <= header_line or cells == header:  # files joined end to end repeat the header
+        if line <= header_line or cells in (
+            header,
+            ["```"],
+        ):  # files joined end to end repeat the header
             continue
         if any(cells[len(header) :]):
             counts = f"{len(cells)} cells under {len(header)} headings"

@@ -183,6 +183,8 @@ class _Draft:
         call.previous_response_id = _name(options.previous_response_id)
 
     def _read_failure(self) -> None:
+        if self.exchange.reply_withheld:  # an error can hold the model's output
+            return
         raw = reading.whole_body(self.exchange.reply, self.exchange.response_headers)
         kind, message = read_error(raw)
         kind = kind or self.exchange.response_headers.get("x-amzn-errortype", "").partition(":")[0]

@@ -81,3 +81,8 @@ def test_what_a_spreadsheet_writes_comes_back(cells, separator):
 )
 def test_reference_files(tmp_path, name, content):
     assert read_reference(saved(tmp_path, content, name)) == ["Hi, you", "Bye"]
+
+
+def test_a_code_fence_is_no_row_and_accents_have_one_spelling():
+    rows = parse_table("```csv\ninput\ncafe\u0301\n```\n", "pasted.csv", {"input": ["input"]})
+    assert [row.text("input") for row in rows] == ["caf\u00e9"]

@@ -8,6 +8,7 @@ import msgspec
 from modeltap import figures
 from modeltap.messages import Media, Reasoning, Text, ToolCall, ToolResult
 from modeltap.transcript import Item, Speech, Step
+from modeltap.turns.tool_errors import reads_as_error
 from modeltap_cli.showing.found import FoundCall
 from modeltap_cli.showing.prose import Bound, hanging, quoted
 from modeltap_cli.terminal import one_line, paint
@@ -98,8 +99,9 @@ def _tool_call(tool: ToolCall, bound: Bound | None) -> Iterator[str]:
 
 
 def _tool_result(result: ToolResult, whose: str, bound: Bound | None) -> Iterator[str]:
-    kind = "error" if result.is_error else "result"
-    yield from hanging("  ← ", kind + whose, "bad" if result.is_error else "accent")
+    failed = reads_as_error(result.response) if result.is_error is None else result.is_error
+    kind = "error" if failed else "result"
+    yield from hanging("  ← ", kind + whose, "bad" if failed else "accent")
     yield from quoted(_as_text(result.response), bound, _TOOL_GUTTER)
 
 
