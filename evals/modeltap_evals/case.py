@@ -165,5 +165,5 @@ decode_case = msgspec.json.Decoder(Case).decode
 
 def encode_case(case: Case) -> bytes:
     """One line, without its end. What a reader looks for comes first."""
-    fields = msgspec.to_builtins(case) | {"version": case.version}
+    fields = msgspec.to_builtins(case) | {"version": case.version, "input": case.input}
     return msgspec.json.encode({name: fields[name] for name in _LEADING if name in fields} | fields)

@@ -165,6 +165,7 @@ def test_parameters_and_tools_and_a_dry_run(upstream, command):
         (["--tools", "cases.jsonl"], "is not JSON"),
         (["--upstream", "nowhere"], "No upstream is named"),
         (["--entry", "absent.py:bot"], "Cannot load"),
+        (["--entry", "http://["], "needs a host"),
         (["--max-cost", "nan"], "cost cap"),
         (["--judge"], "No judge is set up"),
     ],

@@ -142,7 +142,7 @@ def test_a_finished_run_is_made_anew_unless_its_directory_is_named(upstream):
     assert first.directory != second.directory
     again = replay(cases, out=Path(first.directory), metrics=[lambda subject, case: 2])
     assert (len(upstream.received), means(again, "<lambda>")) == (12, (2, 2))
-    with pytest.raises(ModeltapError, match="other cases or variants"):
+    with pytest.raises(ModeltapError, match="other cases, variants"):
         replay(cases, Variant(model="gpt-4o"), out=Path(first.directory))
 
 

@@ -188,7 +188,7 @@ def _variant(options: dict[str, Any], prefix: str) -> Variant:
 
 
 def _read_system(path: Path) -> str:
-    text = read_text(path).replace("\r\n", "\n").rstrip("\n")
+    text = read_text(path).rstrip("\n")
     if not text.strip():
         raise ModeltapError(f"{path} is empty.")
     return text

@@ -60,6 +60,7 @@ class ProgressBar(Watcher):
 
 def plan_lines(plan: Plan) -> list[str]:
     extent = f"{figures.plural(plan.scenes, 'turn')} of {figures.plural(plan.cases, 'case')}"
+    extent += f" ({plan.held_out:,} more stay closed without --split test)" * bool(plan.held_out)
     cost = "unknown" if plan.estimate_usd is None else f"about {figures.cost(plan.estimate_usd)}"
     calls = figures.plural(plan.calls, "call")
     return [
@@ -114,9 +115,9 @@ def _metrics(summary: Summary) -> list[str]:
             ]
         )
     columns = [
-        Column("METRIC", shrinks=True),
+        Column("METRIC"),
         *(Column(title, right=True) for title in titles),
-        Column("95%, ADJUSTED", right=True),
+        Column("95%, ADJUSTED", right=True, optional=True),
         Column("TURNS", right=True, optional=True),
         Column(""),
     ]

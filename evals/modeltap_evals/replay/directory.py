@@ -1,5 +1,6 @@
 """A run's directory. Each finished call is on disk at once, so that none is ever made twice."""
 
+import errno
 import hashlib
 import os
 import re
@@ -45,9 +46,14 @@ class RunDirectory:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *raised: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         for file in (self._results, self._errors, self._calls):
-            file.close()
+            try:
+                file.close()
+            except OSError as unwritten:
+                error = unwritten
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise ModeltapError(f"{self.path} is full: make room, and run it again to go on.")
 
     def recall(self, key: str, kind: type[Result]) -> Result | None:
         """The result of a call that an earlier attempt finished."""
@@ -83,7 +89,7 @@ class RunDirectory:
             raise ModeltapError(f"{path} holds files that are no run's: choose another --out.")
         if earlier not in (None, fingerprint["identity"]):
             raise ModeltapError(
-                f"{path} holds a run of other cases or variants: choose another --out."
+                f"{path} holds a run of other cases, variants or code: choose another --out."
             )
         if not path.exists():
             # It holds whole conversations.

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct
+from yarl import URL
 
 from modeltap.call import Outcome
 from modeltap.checks import Prompt
@@ -59,9 +59,9 @@ class EntryCaller(Caller):
         if not is_url(entry):
             self._function = function_of(entry)
             self._check_signature(self._function)
-        elif "@" in urlsplit(self._name).netloc:
-            raise ModeltapError("An entry point's URL cannot hold a password; use --api-key-env.")
-        elif variant.key_variable:
+            return
+        self._name = _checked_url(self._name)
+        if variant.key_variable:
             key = read_key((variant.key_variable,), needed_by=self._name)
             self._headers["authorization"] = f"Bearer {key}"
 
@@ -132,7 +132,7 @@ class EntryCaller(Caller):
         response.outcome = returned.outcome or response.outcome
         if response.outcome in ("error", "cancelled"):
             raise Failure("entry_point", f"The answer's outcome is {response.outcome}.")
-        response.model, response.seconds = returned.model, seconds
+        response.model, response.seconds = returned.model or self._model, seconds
         response.wrong_model = check_model(self._model, returned.model).result == "mismatch"
         response.input_tokens, response.output_tokens = (
             returned.input_tokens,
@@ -140,6 +140,16 @@ class EntryCaller(Caller):
         )
         response.cost_usd = returned.cost_usd
         return response, output
+
+
+def _checked_url(given: str) -> str:
+    try:
+        url = URL(given)
+    except ValueError:
+        url = URL()
+    if not url.host or url.user or url.password:
+        raise ModeltapError("An entry point's URL needs a host, and takes a key by --api-key-env.")
+    return str(url)
 
 
 def is_url(entry: Function) -> bool:

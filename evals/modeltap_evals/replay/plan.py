@@ -29,6 +29,7 @@ _JUDGES_OWN_TOKENS = 700
 class Plan:
     settings: Settings
     variants: Mapping[str, Variant]
+    held_out: int  # test cases that stay closed
     cases: int = 0
     scenes: int = 0
     calls: int = 0  # at most, without the judge's

@@ -104,7 +104,7 @@ class Replay:
         }
         is_judged = settings.judge or settings.pairwise
         judge = (judge or Judge.from_config(config)) if is_judged else None
-        plan, graders = Plan(settings, variants), Graders(settings, config)
+        plan, graders = Plan(settings, variants, opened.held_out), Graders(settings, config)
         replay = cls(opened, plan, callers, graders, config, client, judge)
         prices = Prices(config.prices)
         plan.survey(replay._scenes(), callers, graders, prices, judge.settings if judge else None)

@@ -121,14 +121,16 @@ def _judge_flaws(tally: Tally, limit: float) -> Iterator[str]:
 def _reasons(metrics: dict[str, MetricResult], has_baseline: bool) -> list[str]:
     deciding = {name: each for name, each in metrics.items() if each.in_verdict}
     reasons = []
+    vital = [name for name, each in deciding.items() if each.fails_on_any and each.failures]
     for name, each in deciding.items():
-        if each.fails_on_any and each.failures:
+        if name in vital:
             times = figures.plural(each.failures, "time")
             reasons.append(
                 f"{name} must never fail, and did {times}, first in {each.first_failure}."
             )
     for change in ("worse", "better", "changed"):
-        if names := [name for name, each in deciding.items() if each.change == change]:
+        names = [name for name, each in deciding.items() if each.change == change]
+        if names := [name for name in names if name not in vital]:
             reasons.append(f"{change.capitalize()}: {', '.join(names)}.")
     if not reasons and has_baseline:
         reasons.append("No metric differs by more than chance would explain.")

@@ -85,7 +85,9 @@ function metricTable(metrics, hasControl) {
   return table("Metrics", columns, metrics);
 }
 
-function breakdown({ name, unit, [`by_${by}`]: groups }, by) {
+function breakdown(metric, by) {
+  const { name, unit } = metric;
+  const groups = metric[`by_${by}`];
   const columns = [
     { label: format.sentenceCase(by), kind: "main", cell: (row) => h("bdi", row.name) },
     number("Baseline", (row) => amount(row.baseline, unit)),
