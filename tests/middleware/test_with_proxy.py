@@ -1,7 +1,6 @@
 """The middleware beside the real proxy, and in front of it."""
 
 import json
-import time
 import uuid
 from contextlib import suppress
 
@@ -14,7 +13,6 @@ import modeltap
 from modeltap.call import CallFields
 from modeltap.client import CollectorError
 from modeltap.middleware import proxies
-from modeltap_collector.otlp.sameness import SKEW_SECONDS
 from tests.middleware.conftest import KEY
 from tests.support.corpus import corpus
 from tests.support.replies import chat_reply, claude_reply, question
@@ -57,7 +55,6 @@ def test_the_corpus_gives_the_same_calls_as_through_the_proxy(product, upstream,
     proxied = [k(base_url=f"{product.url}/app/{app}-proxy/openai", **common) for k in kinds]
     for each in exchanges:
         replay(each, direct, upstream)
-    time.sleep(SKEW_SECONDS)  # or the collector would take the two for one call seen twice
     for each in exchanges:
         replay(each, proxied, upstream)
     assert modeltap.flush(45)

@@ -11,7 +11,7 @@ from modeltap.call import Call
 from modeltap.providers import provider_of
 
 # Clocks of two machines, and the time that a reply takes from one to the other.
-SKEW_SECONDS = 0.5
+_SKEW_SECONDS = 0.5
 _RANKS = {"otlp": 0, "middleware": 1, "proxy": 2}
 _MAX_DEPTH = 6
 # Shorter ids come from mocks and small servers, which repeat them.
@@ -211,8 +211,8 @@ def _coincide(one: Sighting, other: Sighting) -> bool:
     if "otlp" not in (one.call.source, other.call.source):
         return False  # the middleware leaves a proxied call to the proxy
     inner, outer = sorted((one, other), key=lambda each: each.call.duration_seconds)
-    slack = min(inner.call.duration_seconds / 4, SKEW_SECONDS)
-    return outer.start - slack <= inner.start and -slack <= outer.end - inner.end <= SKEW_SECONDS
+    slack = min(inner.call.duration_seconds / 4, _SKEW_SECONDS)
+    return outer.start - slack <= inner.start and -slack <= outer.end - inner.end <= _SKEW_SECONDS
 
 
 def _could_be_one(one: Call, other: Call) -> bool:
