@@ -119,6 +119,17 @@ def test_what_is_unknown_is_null_in_the_summary(local, pipeline):
     assert summary["known_cost_per_completed_task_usd"] == pytest.approx(CALL_COST / 2)
 
 
+@pytest.mark.parametrize("kind", ["tasks", "conversations"])
+def test_pages_reach_back_past_the_last_day(local, kind):
+    pipeline = Pipeline(local, f"old-{kind}", age=3 * 86400)
+    starts = (0, 3 * 86400 - 200, 3 * 86400 - 100)
+    pipeline.derive(*(call(start, [User(f"At {start}")], "Done.") for start in starts))
+    first = local.get(f"/api/{kind}", app=pipeline.app, limit=1)
+    rest = local.get(f"/api/{kind}", app=pipeline.app, limit=2, cursor=first["next"])
+    assert [row["preview"] for row in first[kind] + rest[kind]] == [f"At {s}" for s in starts[::-1]]
+    assert rest["next"] is None
+
+
 def test_tools_are_summed_up(local, shop):
     tools = local.get("/api/tools", app="shop")["tools"]
     figures = [(t["tool"], t["results"], t["errors"], t["duration_seconds"]["p50"]) for t in tools]

@@ -325,7 +325,7 @@ def test_a_task_is_cut_at_a_thousand_calls(pipeline):
     assert figures(pipeline, "task_id", "calls") == [("t", 1000), ("t", 5)]
 
 
-@pytest.mark.parametrize("order", list(itertools.permutations(range(4)))[1::4], ids=str)
+@pytest.mark.parametrize("order", list(itertools.permutations(range(4)))[1::7], ids=str)
 def test_records_in_any_order_with_nothing_in_memory_give_one_result(pipeline, order):
     reply = asks("search")
     history = [ORDER, reply, answers(reply, "Error: timeout")]

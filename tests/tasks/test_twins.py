@@ -43,6 +43,13 @@ def test_identical_requests_that_fail_together_keep_their_waits(local, pipeline)
     assert pipeline.durations() == (4, 24)
 
 
+def test_a_late_record_in_a_borrowed_beginning_reaches_the_borrower(local, pipeline):
+    calls = [call(5, [HI], ASKING, x_stainless_retry_count=1), call(5.5, [HI], ASKING)]
+    pipeline.derive(*calls, *(call(start, [HI, *ROUND], "Done.") for start in (8, 9)))
+    pipeline.derive(call(0, [HI], 500, seconds=4.9))
+    assert sorted(listed(local, pipeline, "calls", "retries")) == [(2, 0), (3, 1)]
+
+
 def test_one_user_who_left_does_not_stand_in_for_all_who_come_after(local, pipeline):
     calls = [call(0, [HI], ASKING)]
     for start in (60, 120):

@@ -1,7 +1,7 @@
 """Lists of tasks and of conversations."""
 
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from msgspec import Struct
@@ -148,7 +148,10 @@ SELECT app, conversation_id, any(t.environment) AS environment, any(t.user) AS u
     count() AS tasks, countIf(state = 'completed') AS completed_tasks,
     {", ".join(f"sum(t.{name}) AS {name}" for name in _SUMS)},
     {", ".join(f"if(count(t.{n}) = count(), sum(t.{n}), NULL) AS {n}" for n in _SUMS_IF_KNOWN)}
-FROM tasks AS t WHERE conversation_id IN {{ids:Array(String)}} GROUP BY app, conversation_id"""
+FROM tasks AS t WHERE conversation_id IN {{ids:Array(String)}} AND t.started_at IN (
+    SELECT started_at FROM link_ids
+    WHERE id_hash IN (SELECT cityHash64(arrayJoin({{ids:Array(String)}}))) SETTINGS final = 0
+) GROUP BY app, conversation_id"""
 
 
 def list_tasks(store: Store, wanted: TaskList) -> TaskPage:
@@ -157,18 +160,21 @@ def list_tasks(store: Store, wanted: TaskList) -> TaskPage:
     rank = f"toFloat64({_RANKS[wanted.sort]})"
     if wanted.cursor:
         where.add(f"({rank}, started_at, first_span_id) < {_bind_cursor(wanted.cursor, where)}")
-    query = f"""
-        SELECT {rank} AS rank, started_at, first_span_id AS span_id FROM tasks WHERE {where}
-        ORDER BY {"" if wanted.sort == "time" else "rank DESC, "}started_at DESC, span_id DESC
-        LIMIT {wanted.limit + 1}"""
-    places = store.rows(query, where.parameters, type=Place) if total else []
+    order = f"{'' if wanted.sort == 'time' else 'rank DESC, '}started_at DESC, span_id DESC"
+
+    def query(period: str) -> str:
+        return f"""
+            SELECT {rank} AS rank, started_at, first_span_id AS span_id FROM tasks
+            WHERE {where} AND {period} ORDER BY {order}"""
+
+    places = _places(store, wanted, where, query) if total else []
     shown = {(place.started_at, place.span_id): n for n, place in enumerate(places[: wanted.limit])}
     tasks = []
     if shown:
-        query = f"""
+        details = f"""
             SELECT {_TASK_COLUMNS} FROM tasks
             WHERE (started_at, first_span_id) IN {{keys:{KEYS_TYPE}}}"""
-        tasks = store.rows(query, {"keys": list(shown)}, type=TaskView)
+        tasks = store.rows(details, {"keys": list(shown)}, type=TaskView)
         tasks.sort(key=lambda task: shown[task.started_at, task.first_span_id])
         _add_previews(store, tasks)
         _add_borrowed_previews(store, [task for task in tasks if task.borrowed_calls])
@@ -179,11 +185,13 @@ def list_conversations(store: Store, wanted: TaskList) -> ConversationPage:
     """The conversations that have a matching task, each with all its tasks added up."""
     where = _listed(wanted)
     cursor = _bind_cursor(wanted.cursor, where) if wanted.cursor else None
-    if wanted.sort == "time":
-        query = _newest_conversations(where, cursor)
-    else:
-        query = _largest_conversations(where, cursor, _RANKS[wanted.sort])
-    places = store.rows(f"{query} LIMIT {wanted.limit + 1}", where.parameters, type=_Ranked)
+
+    def query(period: str) -> str:
+        if wanted.sort == "time":
+            return _newest_conversations(where, cursor, period)
+        return _largest_conversations(where, cursor, _RANKS[wanted.sort])
+
+    places = _places(store, wanted, where, query)
     shown = {(p.app, p.conversation_id): n for n, p in enumerate(places[: wanted.limit])}
     conversations = []
     if shown:
@@ -195,15 +203,34 @@ def list_conversations(store: Store, wanted: TaskList) -> ConversationPage:
     return ConversationPage(conversations, next_cursor(places, wanted.limit))
 
 
-def _newest_conversations(where: Where, cursor: str | None) -> str:
+def _places(
+    store: Store, wanted: TaskList, where: Where, query: Callable[[str], str]
+) -> list[_Ranked]:
+    """One more than a page holds. FINAL reads every day, so the newest are first sought in one."""
+    periods = ["1"]
+    if wanted.sort == "time":
+        newest = read_cursor(wanted.cursor).started_at if wanted.cursor else wanted.until
+        since = (newest or datetime.now(UTC)) - timedelta(days=1)
+        periods.insert(0, f"started_at >= {where.bind(since, 'DateTime64(6)')}")
+    for period in periods:
+        limited = f"{query(period)} LIMIT {wanted.limit + 1}"
+        places = store.rows(limited, where.parameters, type=_Ranked)
+        if len(places) > wanted.limit:
+            break
+    return places
+
+
+def _newest_conversations(where: Where, cursor: str | None, period: str) -> str:
     """Each stands where its newest task does, which needs no grouping of every task."""
+    unseen = "1"
     if cursor:
         place = "(0, started_at, first_span_id)"
         seen = f"SELECT app, conversation_id FROM tasks WHERE {where} AND {place} >= {cursor}"
-        where.add(f"{place} < {cursor} AND (app, conversation_id) NOT IN ({seen})")
+        unseen = f"{place} < {cursor} AND (app, conversation_id) NOT IN ({seen})"
     return f"""
         SELECT app, conversation_id, started_at, first_span_id AS span_id FROM tasks
-        WHERE {where} ORDER BY started_at DESC, span_id DESC LIMIT 1 BY app, conversation_id"""
+        WHERE {where} AND {period} AND {unseen}
+        ORDER BY started_at DESC, span_id DESC LIMIT 1 BY app, conversation_id"""
 
 
 def _largest_conversations(where: Where, cursor: str | None, column: str) -> str:

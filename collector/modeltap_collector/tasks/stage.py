@@ -78,6 +78,7 @@ class TaskStage:
             changes.tasks.update((r, task) for r, task in self._waiting.items() if task.due <= now)
             self._settle(now)
             changes.tasks.update((root, self._waiting[root]) for root in self._settled)
+        twins.add_borrowers(changes.tasks, self._graph)
 
         self._write(batch, new, changes, spans, pairs)
         for task in self._graph.shrink(self._most_calls):

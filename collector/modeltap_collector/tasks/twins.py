@@ -16,12 +16,27 @@ def state_of(last: Node, graph: Graph) -> State:
         return "completed"
     if last.ending == "embedding":
         return "auxiliary"
+    return "unlinked" if _borrower(last, graph) else "open"
+
+
+def add_borrowers(changed: dict[str, Task], graph: Graph) -> None:
+    """A task's figures change with those of the beginning that it borrows."""
+    lenders = [task for task in changed.values() if task.nodes]
+    while lenders:
+        last = lenders.pop().last_call()
+        task = _borrower(last, graph) if last.ending != "answer" else None
+        if task and task.root not in changed:
+            changed[task.root] = task
+            lenders.append(task)
+
+
+def _borrower(last: Node, graph: Graph) -> Task | None:
     for key in last.keys:
         if graph.index[key][-1] is not last:
             for other in graph.after(last, key):
                 if twin_of(other) == last.span_id and other.link.root != last.link.root:
-                    return "unlinked"
-    return "open"
+                    return graph.task_of(other)
+    return None
 
 
 def twin_of(node: Node) -> str:
