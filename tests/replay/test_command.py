@@ -65,6 +65,9 @@ def test_traffic_becomes_a_verdict_and_no_replayed_call_is_recorded(product, ups
         cwd=".",
     )
     assert made.returncode == 0, made.stderr
+    plain = product.run("replay", "invoices", "--model", NEW, "--system", "new-prompt.txt", cwd=".")
+    assert (plain.returncode, "0 errors" in plain.stdout) == (0, True)
+    assert "stay closed" in plain.stderr
     upstream.received.clear()
 
     done = product.run(

@@ -119,6 +119,18 @@ def test_each_variant_can_have_its_own_upstream_and_key(upstream, monkeypatch):
     assert [each.headers["authorization"] for each in upstream.received] == [None]
 
 
+@pytest.mark.parametrize(("own", "providers"), [("A_KEY", None), (None, "A_KEY")])
+def test_an_entry_point_and_a_provider_share_no_key(upstream, monkeypatch, own, providers):
+    monkeypatch.setenv("A_KEY", KEY)
+    upstream.respond = lambda received: Answer(chat_reply())
+    candidate = Variant(entry=f"{upstream.url}/bot", key_variable=own)
+    replay(questions(upstream.url, 1), candidate, Variant(key_variable=providers))
+    assert ["authorization" in each.headers for each in upstream.received] == [
+        bool(own),
+        bool(providers),
+    ]
+
+
 @pytest.mark.parametrize(
     "check",
     [{"kind": " Python", "function": "hook.py:check"}, {"kind": "json_schema", "schema": "s.json"}],

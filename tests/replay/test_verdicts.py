@@ -255,6 +255,24 @@ def test_an_agent_goes_on_with_recorded_results_until_it_diverges(upstream):
     assert (means(summary, "diverged"), means(summary, "tool_agreement")) == ((0, 1), (1, 1))
 
 
+@pytest.mark.parametrize("truth", [{"label": "refund"}, {"feedback": {"resolved": 1}}])
+def test_an_agents_later_tool_counts_unless_it_could_not_get_that_far(upstream, truth):
+    first, opening = calling("find_order", {"id": 7}), question("Go", tools=TOOLS)
+    result = {"role": "tool", "tool_call_id": "call_1", "content": "Found"}
+    later = opening | {"messages": [*opening["messages"], first["choices"][0]["message"], result]}
+    calls = [call(upstream.url, opening, first), call(upstream.url, later, calling("refund"))]
+
+    def then(tool):
+        return lambda text: first if text == "Go" else calling(tool)
+
+    answering(upstream, then("refund"), then("resend_invoice"))
+    assert means(replay([case(1, calls, **truth)]), "accuracy") == (1, 0)
+    answering(upstream, then("refund"), calling("find_order", {"id": "7"}))
+    summary = replay([case(1, calls, **truth)])
+    assert means(summary, "diverged") == (0, 1)
+    assert "accuracy" not in summary.metrics
+
+
 @pytest.mark.parametrize(
     ("text", "label"),
     [

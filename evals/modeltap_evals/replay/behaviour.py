@@ -8,7 +8,7 @@ from typing import Any
 from modeltap.checks.subject import plain
 from modeltap.dialects.decoding import decode_or_none
 from modeltap_evals.replay import marks as metric
-from modeltap_evals.replay.answers import Answer, known_sum
+from modeltap_evals.replay.answers import Answer, Response, known_sum
 from modeltap_evals.replay.marks import Marks
 from modeltap_evals.replay.scenes import NONE, Scene
 
@@ -78,7 +78,8 @@ def mark_behaviour(scene: Scene, answer: Answer, classes: Classes, marks: Marks)
     _mark_tools(scene, answer, marks)
     if scene.target is not None:
         target = classes.named(scene.target) or scene.target
-        marks.reached_target = classes.of(answer, target) == target
+        is_hit = classes.of(answer, target) == target
+        marks.reached_target = is_hit or (None if _is_stranded(scene, answer, marks) else False)
     _mark_class(scene, answer, classes, marks)
     is_right = marks.reached_target or (marks.classes and marks.classes[0] == marks.classes[1])
     has_ended = not answer.last.message.tool_calls or answer.divergence is None or bool(is_right)
@@ -105,7 +106,7 @@ def _mark_tools(scene: Scene, answer: Answer, marks: Marks) -> None:
     if answer.prompts[0].tools or answer.tool_calls or (recording and recording.tool_calls):
         marks.add(metric.TOOL_USE, bool(answer.tool_calls))
         if recording and not recording.is_truncated:
-            old, new = marks.recorded_tools = first_tools(recording), first_tools(answer)
+            old, new = marks.recorded_tools = _deciding_tools(recording, answer)
             marks.add(metric.SAME_TOOL, old == new)
             marks.add(metric.DIVERGED, answer.divergence is not None, answer.divergence)
 
@@ -114,8 +115,12 @@ def _mark_class(scene: Scene, answer: Answer, classes: Classes, marks: Marks) ->
     if label := scene.wanted.label:
         label = classes.named(label) or label
         pair = label, classes.of(answer, label)
+        if pair[1] != label and _is_stranded(scene, answer, marks):
+            return
     elif scene.is_confirmed and marks.recorded_tools:
         pair = marks.recorded_tools
+        if _is_stranded(scene, answer, marks):
+            return
         if marks.reached_target and pair[0] != pair[1]:
             return  # feedback confirms the destination, and not that it had to take so long
     else:
@@ -125,9 +130,23 @@ def _mark_class(scene: Scene, answer: Answer, classes: Classes, marks: Marks) ->
     marks.classes = pair
 
 
-def first_tools(answer: Answer) -> str:
-    names = {call.name for call in answer.responses[0].message.tool_calls}
-    return " + ".join(sorted(names)) or NONE
+def _deciding_tools(recording: Answer, answer: Answer) -> tuple[str, str]:
+    """At the last step at which either calls a tool. Before that step the two agree."""
+    pairs = [
+        (_tools(old), _tools(new))
+        for old, new in zip(recording.responses, answer.responses, strict=False)
+    ]
+    return next((pair for pair in reversed(pairs) if pair != (NONE, NONE)), (NONE, NONE))
+
+
+def _tools(response: Response) -> str:
+    return " + ".join(sorted({call.name for call in response.message.tool_calls})) or NONE
+
+
+def _is_stranded(scene: Scene, answer: Answer, marks: Marks) -> bool:
+    """It called the recorded tool with other arguments, so nobody knows what it would do next."""
+    old, new = marks.recorded_tools or (None, NONE)
+    return old == new and bool(answer.divergence) and len(answer.responses) < len(scene.cues)
 
 
 def _strings(values: Iterable[Any]) -> Iterator[str]:

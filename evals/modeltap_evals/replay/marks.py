@@ -46,7 +46,7 @@ class Marks:
     failures: list[Failure] = field(default_factory=list)  # of deterministic graders
     judge_failures: list[Failure] = field(default_factory=list)
     classes: tuple[str, str] | None = None  # the expected tool or label, and the one given
-    recorded_tools: tuple[str, str] | None = None  # the recording's first tool, and the answer's
+    recorded_tools: tuple[str, str] | None = None  # the recording's tool, and the answer's
     reached_target: bool | None = None
     is_completed: bool = False  # it reached an answer, the right tool, or the recording's last one
 
@@ -64,7 +64,7 @@ TURNS_TO_TARGET = Metric(
 TRUNCATED = Metric("truncated", "Cut off at a token limit", -1)
 REFUSED = Metric("refused", "Declined, by the provider or in words", -1)
 EMPTY = Metric("empty", "Neither text nor a tool call", -1)
-SAME_TOOL = Metric("tool_agreement", "The same first tool as the recording, or none", 0)
+SAME_TOOL = Metric("tool_agreement", "The same tools as the recording, or none", 0)
 DIVERGED = Metric("diverged", "Tool calls or their arguments left the recording", 0)
 SAME_WORDS = Metric("word_overlap", "Words shared with the expected or recorded answer", 0)
 TOOL_USE = Metric("tool_use", "Calls a tool", 0)

@@ -87,13 +87,14 @@ def variants_to_run(
     """By name. The candidate is the baseline with its own changes; it may have to run alone."""
     whole = candidate.on_top_of(baseline)
     changes_request = bool(candidate.given.keys() & {"model", "system", "tools", "parameters"})
-    shared = Variant(upstream=candidate.upstream, key_variable=candidate.key_variable)
-    if baseline.upstream is not None:
-        shared = Variant()  # a key for one upstream must not reach another
-    elif changes_request and candidate.entry is not None:
-        shared = replace(shared, entry=candidate.entry)
+    shared = Variant()
+    if baseline.upstream is None:
+        entry = candidate.entry if changes_request else None
+        shared = Variant(upstream=candidate.upstream, entry=entry)
     unchanged = baseline.on_top_of(shared)
-    if candidate.upstream is not None and baseline.upstream is not None:
+    if (whole.entry or whole.upstream) == (unchanged.entry or unchanged.upstream):
+        unchanged = replace(unchanged, key_variable=baseline.key_variable or whole.key_variable)
+    else:  # a key for one place must not reach another
         whole = replace(whole, key_variable=candidate.key_variable)
     if not is_recorded and unchanged.entry is None:
         if whole.model is None and whole.entry is None:

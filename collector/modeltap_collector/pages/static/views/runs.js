@@ -59,7 +59,7 @@ export async function runView({ id, signal }) {
     first && card("Metrics", extent, metricTable(metrics, "control" in run.variants)),
     first && ["turn", "category"].map((by) => breakdown(first, by)),
     card("Cost and speed", null, spending(run)),
-    card("Fingerprint", null, fingerprint(run)),
+    card("Fingerprint", null, h("div.card-text", fingerprint(run))),
   ];
   return { title, content };
 }
