@@ -23,6 +23,8 @@ _OPTIONAL_ESCAPES = {ord("/"): "\\/"}, {code: f"\\u{code:04x}" for code in b"<>&
 def mask_text(text: str, credentials: Sequence[bytes] = ()) -> str:
     """`credentials` are the call's own secrets, which are masked whatever their shape."""
     plain = text.encode(errors="surrogatepass")
+    if not _is_suspect(plain, credentials):
+        return text
     masked = _mask_plain(plain, credentials)
     return text if masked == plain else masked.decode(errors="surrogatepass")
 
