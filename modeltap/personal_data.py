@@ -7,14 +7,25 @@ from typing import NamedTuple
 
 KINDS = ("email", "phone", "card", "iban", "ssn", "ip_address")
 
-_LOCAL_PART = re.compile(r"[A-Za-z0-9][A-Za-z0-9._%+'-]*$")
-_DOMAIN = re.compile(r"@(?:[A-Za-z0-9-]{1,63}\.){1,8}[A-Za-z]{2,24}(?![A-Za-z0-9-])")
-_FILE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp")  # as in logo@2x.png
+_LETTER = "A-Za-zÀ-ÖØ-öø-ɏ"  # other scripts may run into an address without a space
+_LOCAL_PART = re.compile(rf"[{_LETTER}0-9][{_LETTER}0-9._%+'-]*$")
+_DOMAIN = re.compile(rf"@(?:[{_LETTER}0-9-]{{1,63}}\.){{1,8}}[A-Za-z]{{2,24}}(?![A-Za-z0-9-])")
+_FILE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".tgz")  # as in logo@2x.png
 _DIGIT = re.compile(r"[0-9]")
 # Every other kind holds at least five digits close together, so only such spots are examined.
 _CLUSTER = re.compile(r"[0-9](?:[ .()/A-Z-]{0,6}+[0-9]){4,}+")
+_ISO_DATE = re.compile(r"[12][0-9]{3}-[01][0-9]-[0-3][0-9]")
 _MARGIN = 8
-_START, _END = r"(?<![A-Za-z0-9_])(?<![0-9][.,-])", r"(?![A-Za-z0-9_]|[.,-][0-9])"
+# Not inside a name or a longer number. An underscore may be emphasis, and a comma part of a list.
+_START = r"(?<![A-Za-z0-9])(?<![A-Za-z0-9]_)(?<![0-9][.-])(?:(?<![0-9],)|(?<=[0-9]{4},))"
+_END = r"(?!(?!x[0-9]{1,5}\b)_?[A-Za-z0-9]|[.-][0-9]|,[0-9]{1,3}(?![0-9.-]))"
+# Bare digits are known by the words before them.
+_BARE = re.compile(rf"{_START}(?:[0-9]{{9,12}}|[0-9]{{3}} [0-9]{{2}} [0-9]{{4}}){_END}")
+_LABEL = re.compile(
+    r"(?<![a-z])(?:(?P<ssn>ssn|social security)|(?P<phone>(?:tele)?phone|tel|mobile|cell|fax))"
+    r"(?:[ _]?(?:number|no))?(?: is)?[\W_]{0,6}$",
+    re.IGNORECASE,
+)
 _CARD_PREFIX = re.compile(r"4|5[1-5]|2[2-7]|3[04-8]|6[0245]")
 
 
@@ -49,15 +60,18 @@ def _phone(text: str) -> str | None:
 
 def _ip_address(text: str) -> str | None:
     try:
-        return text if ipaddress.ip_address(text).is_global else None
+        is_host = not text.endswith(".0")  # else a network, or a version such as 120.0.0.0
+        return text if is_host and ipaddress.ip_address(text).is_global else None
     except ValueError:
         return None
 
 
+_DATE_OR_ZIP = r"\d\d[/-](?:\d\d[/-])?(?:19|20)\d\d\b|\d{5}-\d{4}\b"
 _PHONE = (
-    r"\+[1-9]\d{0,2}(?:[ .-]?\(\d{1,4}\))?(?:[ .-]?\d){6,13}"  # international
-    r"|(?:1[ .-])?(?:\([2-9]\d\d\) ?|[2-9]\d\d[.-])\d{3}[ .-]\d{4}"  # North American
-    r"|\(?0[1-9]\d{0,3}\)?[ /-]\d{2,8}(?:[ -]\d{2,4}){0,3}"  # national, with a trunk prefix
+    r"(?:\+|00(?=[1-9]\d{0,2} ))[1-9]\d{0,2}(?:[ .-]?\(\d{1,4}\))?(?:[ .-]?\d){6,13}"  # abroad
+    r"|(?:1[ .-])?(?:\([2-9]\d\d\) ?|[2-9]\d\d(?:[.-]| (?=[2-9])))\d{3}[ .-]\d{4}"  # North American
+    rf"|(?!{_DATE_OR_ZIP})\(?0[1-9]\d{{0,3}}\)?[ /-]\d{{2,8}}(?:[ -]\d{{2,4}}){{0,3}}"  # national
+    r"|0[1-9](?:\.\d\d){4}"  # French
 )
 # In order of precedence, where two overlap.
 _NUMBERED: tuple[tuple[str, re.Pattern[str], Callable[[str], str | None]], ...] = tuple(
@@ -84,14 +98,20 @@ def find(text: str, kinds: Collection[str] = KINDS) -> list[Finding]:
 def _emails(text: str) -> Iterator[Finding]:
     for domain in _DOMAIN.finditer(text):
         local = _LOCAL_PART.search(text, max(domain.start() - 64, 0), domain.start())
-        if local and not domain[0].lower().endswith(_FILE_ENDINGS):
+        if local and local[0] != "git" and not domain[0].lower().endswith(_FILE_ENDINGS):
             yield Finding("email", local.start(), domain.end(), (local[0] + domain[0]).lower())
 
 
 def _numbered(text: str) -> Iterator[Finding]:
     for cluster in _CLUSTER.finditer(text):
+        if len(cluster[0]) == 10 and _ISO_DATE.match(cluster[0]):  # the commonest by far
+            continue
         start, end = max(cluster.start() - _MARGIN, 0), cluster.end() + _MARGIN
         for kind, pattern, identify in _NUMBERED:
             for match in pattern.finditer(text, start, end):
                 if identity := identify(match[0]):
                     yield Finding(kind, match.start(), match.end(), identity)
+        for match in _BARE.finditer(text, start, end):
+            label = _LABEL.search(text, max(match.start() - 40, 0), match.start())
+            if label and label.lastgroup:
+                yield Finding(label.lastgroup, *match.span(), _digits(match[0])[-9:])

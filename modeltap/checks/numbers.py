@@ -1,27 +1,65 @@
 """A heuristic: each number, date and time in the reply must have a source in the request."""
 
+import re
+from bisect import bisect_left
+from decimal import Decimal
+
+from modeltap import personal_data
 from modeltap.checks.quantities import Mention, Reading, mentions
-from modeltap.checks.subject import Subject, plain
-from modeltap.checks.verdict import Verdict, failed_on
+from modeltap.checks.subject import Subject
+from modeltap.checks.verdict import PASSED, Verdict, failed_on
 from modeltap.config.checks import GroundedNumbers
+
+_DIGITS = re.compile(r"[0-9]+")
+_MOST_PHONES = 100  # each is looked for in the whole request
+_ROW = re.compile(r"[0-9]+(?:[ /][0-9]+)+")  # "100 200" and "4/5" may be two numbers
 
 
 def grounded_numbers(check: GroundedNumbers, subject: Subject) -> Verdict:
-    said = plain("\n".join(choice.text for choice in subject.choices))
+    said = "\n".join(subject.answers)
     claims = {claim.readings: claim for claim in mentions(said, claims_only=True)}
     if not claims:
-        return Verdict(True)
-    wanted = {reading for readings in claims for reading in readings}
+        return PASSED
     known: set[Reading] = set()
+    waiting = list(claims)
     for source in mentions(subject.request_text):
         known.update(source.readings, source.parts)
-        if wanted <= known:
-            break
-    invented = [claim.text for claim in claims.values() if not _has_source(claim, known)]
+        while not known.isdisjoint(waiting[-1]):
+            waiting.pop()
+            if not waiting:
+                return PASSED
+    amounts = sorted(reading for reading in known if isinstance(reading, Decimal))
+    dialled = _groups_of_known_phones(said, subject.request_text)
+    invented = [
+        claim.text
+        for claim in claims.values()
+        if known.isdisjoint(claim.readings)
+        and not (_ROW.fullmatch(claim.text) and claim.parts <= known)
+        and not any(_is_restated(reading, amounts) for reading in claim.readings)
+        and not dialled.issuperset(_groups(claim))
+    ]
     return failed_on(invented, "The reply has a number or date with no source in the request")
 
 
-def _has_source(claim: Mention, known: set[Reading]) -> bool:
-    # "100 200" may be one number or two.
-    is_row = " " in claim.text and claim.text.replace(" ", "").isdecimal()
-    return not known.isdisjoint(claim.readings) or (is_row and claim.parts <= known)
+def _is_restated(reading: Reading, amounts: list[Decimal]) -> bool:
+    """Whether it is one of them rounded, as 21.5 and 1.5 million can be, or given in cents."""
+    if not isinstance(reading, Decimal) or not (exponent := int(reading.as_tuple().exponent)):
+        return False
+    half = Decimal(5).scaleb(exponent - 1)
+    ranges = [(reading - half, reading + half)]
+    if exponent == -2 and reading >= 1:
+        ranges.append((reading * 100, reading * 100))
+    places = ((bisect_left(amounts, low), high) for low, high in ranges)
+    return any(place < len(amounts) and amounts[place] <= high for place, high in places)
+
+
+def _groups_of_known_phones(said: str, request: str) -> set[str]:
+    """A reply may group a phone number's digits in its own way."""
+    phones = personal_data.find(said, ["phone"])[:_MOST_PHONES]
+    digits = "".join(_DIGITS.findall(request)) if phones else ""
+    spellings = (said[phone.start : phone.end] for phone in phones if phone.identity in digits)
+    return set(_DIGITS.findall(" ".join(spellings)))
+
+
+def _groups(claim: Mention) -> list[str]:
+    return _DIGITS.findall(claim.text) or [claim.text]

@@ -21,14 +21,15 @@ _ONES += " fifteen sixteen seventeen eighteen nineteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _WORDS = {word: value for value, word in enumerate(_ONES.split())}
 _WORDS |= {word: value * 10 for value, word in enumerate(_TENS.split(), 2)} | {"dozen": 12}
-_SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
-_SUFFIXES = _SCALES | {"k": 10**3, "m": 10**6, "bn": 10**9}
+_SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9}  # as powers of ten
+_SUFFIXES = _SCALES | {"k": 3, "m": 6, "bn": 9, "%": -2, "percent": -2}
 # "One of these" and "two options" state no fact, but "two weeks" does.
 _UNIT_NAMES = "percent minute hour day week month year dollar euro pound cent business working"
-_UNITS = frozenset(unit + plural for unit in _UNIT_NAMES.split() for plural in ("", "s"))
+_COUNTED = {unit + plural for unit in _UNIT_NAMES.split() for plural in ("", "s")} | _SCALES.keys()
 _NOT_LETTERS = bytes(c if chr(c).isalpha() and c < 128 else 32 for c in range(256))
 
 _PLAIN = re.compile(r"\d+(?:\.\d+)?")
+_GROUP_MARK = re.compile(r"[ ,.']")
 _DIGIT = re.compile(r"[0-9]")
 _MONTH_BEFORE = re.compile(rf"\b({_MONTH})\.? $")
 _YEAR = r"(?:,? (?P<year>[12]\d{3})\b)?"
@@ -37,27 +38,29 @@ _MENTION = re.compile(
     rf"""
     (?P<iso>(\d{{4}})[-/.年](\d\d?)[-/.月](\d\d?))(?!\d)(?:t(?=\d\d:))?
   | (?P<numeric>(\d\d?)(?P<mark>[-/.])(\d\d?)(?P=mark)(\d{{4}}|\d\d))(?![.]?\d)
+  | (?P<left>\d\d?)/(?P<right>\d\d?)(?![.,/]?\d)
   | (?P<day>\d\d?)(?:st|nd|rd|th|\.)?[ -](?:of[ ])?(?P<month>{_MONTH})\b\.?
     (?:,?[ -](?P<year>[12]\d{{3}})\b)?
   | (?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::\d\d(?:\.\d+)?)?(?!\d)|(?=[ ]?[ap]\.?m\b))
     (?:[ ]?(?P<half>[ap])\.?m\b)?
   | (?P<digits>\d{{1,3}}(?:[ ']\d{{3}}(?!\d)){{1,8}}(?:[.,]\d{{1,20}})?
       | \d{{1,40}}(?:[.,]\d{{1,20}}){{0,8}})
-    (?:(?P<short>k|m|bn)\b|[ ](?P<scale>hundred|thousand|million|billion)\b)?
+    (?:(?P<short>(?:k|m|bn)\b|[ ]?%|[ ]percent\b)|[ ](?P<scale>hundred|thousand|million|billion)\b)?
     """,
     re.VERBOSE | re.ASCII,
 )
 # Digits that end a name, as in v2 and BLD-123, unless that name is a currency.
-_NAME_BEFORE = re.compile(r"(?<!\b(?:usd|eur|gbp|chf))(?<=[a-z_])|(?<=[a-z]-)")
-_LIST_MARKER = re.compile(r"\d\d?[.)] ")
+_NAME_BEFORE = r"(?<!\b(?:usd|eur|gbp|chf|inr|jpy))(?<!\brs)(?<=[a-z_])|(?<=[a-z]-)"
+# As in [1], (2), "step 3" and a keycap emoji.
+_LABEL = r"(?<=\[)\d\d?\]|(?<=\()\d\)|(?:(?<=\bstep )|(?<=\boption ))\d\d?\b|\d\ufe0f"
+_NO_CLAIM = re.compile(f"{_NAME_BEFORE}|{_LABEL}")
+_LIST_MARKER = re.compile(r"\d\d?[.)]\** ")
 
 
 class Mention(NamedTuple):
     text: str
     readings: frozenset[Reading]
-    parts: frozenset[Reading] = (
-        frozenset()
-    )  # what it is also a source for, as a date is for its year
+    parts: frozenset[Reading] = frozenset()  # it is a source for these too, as for a date's year
 
 
 def mentions(text: str, *, claims_only: bool = False) -> Iterator[Mention]:
@@ -79,26 +82,29 @@ def _in_digits(text: str, claims_only: bool) -> Iterator[Mention]:
         else:
             found = _MENTION.match(text, start)
             assert found is not None
-            is_numbering = before.rstrip(" #*")[-1:] in "\n" and _LIST_MARKER.match(text, start)
-            if not (claims_only and (is_numbering or _NAME_BEFORE.match(text, start))):
+            is_numbering = before.rstrip(" #*>-")[-1:] in "\n" and _LIST_MARKER.match(text, start)
+            if not (claims_only and (is_numbering or _NO_CLAIM.match(text, start))):
                 yield _read(found)
         position = found.end()
 
 
 def _read(found: re.Match[str]) -> Mention:
-    if found["digits"]:
-        values = _values(found["digits"])
-        scale = _SUFFIXES.get(found["short"] or found["scale"], 1)
-        readings = {value * scale for value in values} | (values if found["short"] else set())
-        # It may also be a row of separate numbers, such as 100,200 in a CSV file.
-        pieces = frozenset(
-            Decimal(piece) for piece in re.split("[ ,]", found["digits"]) if _PLAIN.fullmatch(piece)
-        )
+    if digits := found["digits"]:
+        values = _values(digits)
+        power = _SUFFIXES.get((found["short"] or found["scale"] or "").strip(), 0)
+        readings = {value.scaleb(power) for value in values} if power else values
+        readings = readings | values if found["short"] else readings
+        # It may also be a row of numbers, such as 100,200 in a CSV file, or end in 1234 as a card.
+        pieces = digits.replace(",", " ").split() + ([digits[-4:]] if len(digits) > 9 else [])
         return Mention(
             found[0],
-            frozenset[Reading](readings) or frozenset([("digits", found["digits"])]),
-            pieces,
+            frozenset[Reading](readings) or frozenset([("digits", digits)]),
+            frozenset([Decimal(piece) for piece in pieces if _PLAIN.fullmatch(piece)]),
         )
+    if found["left"]:
+        left, right = found["left"], found["right"]
+        date = _date(found[0], [(None, left, right), (None, right, left)])
+        return date._replace(parts=frozenset([Decimal(left), Decimal(right)]))
     if found["hour"]:
         hour, minute = int(found["hour"]), int(found["minute"] or 0)
         hours = (
@@ -131,7 +137,7 @@ def _values(digits: str) -> set[Decimal]:
     values = set()
     for point in ".,":
         whole, _, fraction = digits.partition(point)
-        groups = re.split(r"[ ,.']", whole)
+        groups = _GROUP_MARK.split(whole)
         # India groups by twos above the thousands.
         is_grouped = all(len(g) in (2, 3) for g in groups[1:]) and len(groups[-1]) == 3
         if (len(groups) == 1 or (is_grouped and groups[0] != "0")) and (
@@ -145,11 +151,9 @@ def _in_words(text: str, claims_only: bool) -> Iterator[Mention]:
     words = text.encode(errors="replace").translate(_NOT_LETTERS).decode().split()
     end = 0
     for start in compress(count(), map(_WORDS.__contains__, words)):
-        if start < end:
-            continue
-        value, end = _spelt_number(words, start)
-        is_claim = value > 12 or (end < len(words) and words[end] in _UNITS)
-        if is_claim or not claims_only:
+        is_idle = _WORDS[words[start]] <= 12 and _COUNTED.isdisjoint(words[start + 1 : start + 2])
+        if start >= end and not (claims_only and is_idle):
+            value, end = _spelt_number(words, start)
             yield Mention(" ".join(words[start:end]), frozenset([Decimal(value)]))
 
 
@@ -161,7 +165,7 @@ def _spelt_number(words: list[str], start: int) -> tuple[int, int]:
         if word == "hundred":
             group *= 100
         elif word in _SCALES:
-            total, group = total + group * _SCALES[word], 0
+            total, group = total + group * 10 ** _SCALES[word], 0
         elif word in _WORDS and (
             previous not in _WORDS or (_WORDS[previous] >= 20 and _WORDS[word] < 10)
         ):

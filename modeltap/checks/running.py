@@ -1,6 +1,5 @@
 """Runs a check, and says what its verdict means as a score and as a guard."""
 
-import hashlib
 from collections.abc import Callable
 from typing import Any
 
@@ -48,14 +47,13 @@ class Result(Struct):
         elif quote and verdict.evidence:
             evidence = mask_text(verdict.evidence.encode(errors="replace").decode())
             reason = f"{reason}: {evidence}" if reason else evidence
-        settings = check.model_dump_json(exclude={"enforce"}, exclude_defaults=True)
         return Score(
             name=check.name,
             value=None if passed is None else float(passed),
             status="unscored" if passed is None else "scored",
             reason=reason or None,
             source="heuristic" if check.kind in _HEURISTICS else "check",
-            series=hashlib.sha256(settings.encode()).hexdigest()[:8],
+            series=check.series,
         )
 
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from modeltap.checks.asides import asides
 from modeltap.dialects import Dialect, Json
+from modeltap.dialects.decoding import decode_or_none
 from modeltap.messages import Message, Part, Reasoning, Text, ToolCall
 
 # Models write ids with typographic hyphens, Markdown escapes and invisible characters.
@@ -18,6 +20,8 @@ _PLAIN = (
     | {"\u2018": "'", "\u2019": "'", "\u2014": " - "}
 )
 _MARKDOWN_ESCAPE = re.compile(r"\\(?=[-_*#.@+])")
+# The closing quote is optional, so that no stretch of text is searched twice.
+_JSON_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')
 _CHOICE_FIELDS = ("choices", "candidates")
 
 
@@ -48,6 +52,7 @@ class Subject:
     load_prompt: Callable[[], Prompt] = Prompt  # a long history is read only if a check needs it
     outcome: str = "complete"
     allowed_ids: frozenset[str] | None = None
+    sent: Sequence[Json] = ()  # the provider's own JSON, which can say more than the choices
 
     @property
     def text(self) -> str:
@@ -69,27 +74,34 @@ class Subject:
     def request_text(self) -> str:
         return plain("\n".join(text for message in self.messages for text in message.texts()))
 
+    @cached_property
+    def answers(self) -> list[str]:
+        """The text of each choice. An id can straddle two blocks, as it does around a citation."""
+        return [plain(choice.text) for choice in self.choices]
+
     def output(self, *, reasoning: bool = True) -> str:
         """All that the caller can read in the reply: each choice, tool arguments and thinking."""
-        return (
-            f"{self._output}\n{self._reasoning}" if reasoning and self._reasoning else self._output
-        )
+        said, thought = self._output
+        return f"{said}\n{thought}" if reasoning and thought else said
+
+    def folded(self, text: str) -> str:
+        """`fold`, done once for all the checks of this call."""
+        return self._folded.get(text) or self._folded.setdefault(text, fold(text))
 
     @cached_property
-    def _output(self) -> str:
-        texts = []
-        for choice in self.choices:
-            # An id can straddle two text blocks, as it does around a citation.
-            others: list[Part] = [
-                part for part in choice.parts if not isinstance(part, Text | Reasoning)
-            ]
-            texts += [choice.text, *Message(choice.role, others).texts()]
-        return plain("\n".join(texts))
+    def _folded(self) -> dict[str, str]:
+        return {}
 
     @cached_property
-    def _reasoning(self) -> str:
+    def _output(self) -> tuple[str, str]:
         parts = [part for choice in self.choices for part in choice.parts]
-        return plain("\n".join(part.content for part in parts if isinstance(part, Reasoning)))
+        known = {part.content for part in parts if isinstance(part, Text | Reasoning)}
+        for value in self.sent:
+            parts += asides(value, known)
+        others: list[Part] = [part for part in parts if not isinstance(part, Text | Reasoning)]
+        said = (*self.answers, *map(plain, dict.fromkeys(Message("assistant", others).texts())))
+        thought = (plain(part.content) for part in parts if isinstance(part, Reasoning))
+        return "\n".join(said), "\n".join(thought)
 
 
 def subject_of(
@@ -104,13 +116,25 @@ def subject_of(
     allowed = None
     if allowed_ids is not None:
         allowed = frozenset(plain(item.strip()) for item in allowed_ids.split(","))
-    return Subject(choices, load_prompt, first.outcome, allowed)
+    return Subject(choices, load_prompt, first.outcome, allowed, [reply])
 
 
 def plain(text: str) -> str:
     """Text as a reader sees it, with one spelling for each character."""
+    if "\\" in text:
+        text = _MARKDOWN_ESCAPE.sub("", _JSON_STRING.sub(_unescaped, text))
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
         for typographic, simple in _PLAIN.items():
             text = text.replace(typographic, simple)
-    return _MARKDOWN_ESCAPE.sub("", text) if "\\" in text else text
+    return text
+
+
+def fold(text: str) -> str:
+    """Plain text without its letter case, emphasis and line breaks."""
+    return " ".join(text.replace("*", "").casefold().split())
+
+
+def _unescaped(literal: re.Match[str]) -> str:
+    value = decode_or_none(literal[0])
+    return literal[0] if value is None else f'"{value}"'

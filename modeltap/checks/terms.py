@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from modeltap import personal_data
-from modeltap.checks.subject import Subject, plain
-from modeltap.checks.verdict import Verdict, failed_on
+from modeltap.checks.subject import Subject, fold, plain
+from modeltap.checks.verdict import PASSED, Verdict, failed_on
 from modeltap.config.checks import ForbiddenTerms, GroundedIds, MustMention, PersonalData
 from modeltap.patterns import compiled
 
@@ -32,7 +32,7 @@ def grounded_ids(check: GroundedIds, subject: Subject) -> Verdict:
 
 def forbidden_terms(check: ForbiddenTerms, subject: Subject) -> Verdict:
     output = subject.output(reasoning=check.reasoning)
-    folded = _folded(output) if check.terms else ""
+    folded = subject.folded(output) if check.terms else ""
     found = [term for term in check.terms if _has_word(folded, _term(term))]
     if check.pattern and (match := compiled(check.pattern).search(output.encode())):
         found.append(match[0].decode(errors="replace"))
@@ -43,7 +43,7 @@ def must_mention(check: MustMention, subject: Subject) -> Verdict:
     if subject.outcome == "tool_call":
         return Verdict(None, "The reply calls a tool, so the answer is still to come")
     wanted = [(term,) if isinstance(term, str) else term for term in check.terms]
-    texts = [_folded(plain(choice.text)) for choice in subject.choices]
+    texts = [subject.folded(answer) for answer in subject.answers]
     missing = [
         " or ".join(spellings)
         for spellings in wanted
@@ -60,9 +60,11 @@ def no_personal_data(check: PersonalData, subject: Subject) -> Verdict:
         )
         allowed = {item.identity for item in personal_data.find(sources, check.kinds)}
         found = [item for item in found if item.identity not in allowed]
+    if not found:
+        return PASSED
     kinds = ", ".join(dict.fromkeys(item.kind for item in found))
     # Quoting it would only copy it into one more place.
-    return Verdict(False, f"The reply has personal data ({kinds})") if found else Verdict(True)
+    return Verdict(False, f"The reply has personal data ({kinds})")
 
 
 def _ids(pattern: str, text: str) -> Iterator[str]:
@@ -80,13 +82,9 @@ def _ids(pattern: str, text: str) -> Iterator[str]:
         yield data[start:end].decode(errors="replace")
 
 
-def _folded(text: str) -> str:
-    return " ".join(text.replace("*", "").casefold().split())
-
-
 @lru_cache(maxsize=4096)
 def _term(term: str) -> str:
-    return _folded(plain(term)) or term
+    return fold(plain(term)) or term
 
 
 def _has_word(text: str, word: str) -> bool:

@@ -1,6 +1,8 @@
 """`[[apps.APP.checks]]`, and the checks of a dataset's case."""
 
+import hashlib
 import json
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -27,19 +29,25 @@ class _Check(Section):
     name: str = Field(min_length=1, max_length=100)
     enforce: bool = False
 
+    @cached_property
+    def series(self) -> str:
+        """Changes with any setting that could change a score."""
+        settings = self.model_dump_json(exclude={"enforce"}, exclude_defaults=True)
+        return hashlib.sha256(settings.encode()).hexdigest()[:8]
 
-class _Scan(_Check):
+
+class Scan(_Check):
     """Looks for what must not be there, in all of a reply that reaches the caller."""
 
     reasoning: bool = True  # False: leave the model's thinking out
 
 
-class GroundedIds(_Scan):
+class GroundedIds(Scan):
     kind: Literal["grounded_ids"]
     pattern: Pattern
 
 
-class ForbiddenTerms(_Scan):
+class ForbiddenTerms(Scan):
     kind: Literal["forbidden_terms"]
     terms: tuple[Term, ...] = ()
     pattern: Pattern | None = None
@@ -51,7 +59,7 @@ class ForbiddenTerms(_Scan):
         return self
 
 
-class PersonalData(_Scan):
+class PersonalData(Scan):
     kind: Literal["personal_data"]
     kinds: tuple[Annotated[PersonalKind, ANY_CASE], ...] = get_args(PersonalKind)
     allow: tuple[str, ...] = ()  # such as your own support address

@@ -1,7 +1,7 @@
 """Holds a reply back until it may be shown. The proxy and the middleware share it."""
 
 from modeltap.config import AppConfig
-from modeltap.gate.guard import Guard
+from modeltap.gate.guard import ErrorGuard, Guard
 from modeltap.gate.model import HEAVY_BYTES, REJECTION_STATUS, Gate, Rejection
 from modeltap.recording import Exchange
 
@@ -13,8 +13,10 @@ def gate_for(exchange: Exchange, app: AppConfig) -> Gate | None:
     route = exchange.target.route
     if not (app.guards or app.on_mismatch == "reject"):
         return None
-    if route is None or not 200 <= (exchange.status or 0) < 300:
+    status = exchange.status or 0
+    if route is None or not (200 <= status < 300 or status == 400):
         return None
     if app.guards and route.dialect.operation != "embeddings":
-        return Guard(exchange, app, route.dialect)
-    return Gate(exchange, app, route.dialect) if app.on_mismatch == "reject" else None
+        return (ErrorGuard if status == 400 else Guard)(exchange, app, route.dialect)
+    checks_model = app.on_mismatch == "reject" and status != 400
+    return Gate(exchange, app, route.dialect) if checks_model else None

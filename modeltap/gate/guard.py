@@ -1,8 +1,13 @@
 """Holds a whole reply until the app's enforced checks have passed it."""
 
-from modeltap.checks import run_check
+from collections.abc import Sequence
+
+from modeltap.checks import Subject, run_check
 from modeltap.config import AppConfig
+from modeltap.config.checks import CheckConfig, Scan
 from modeltap.dialects import DECODE_ERRORS, Dialect, Json, Reply
+from modeltap.dialects.shapes import as_object
+from modeltap.gate.events import joined_events
 from modeltap.gate.model import Gate, Rejection
 from modeltap.recording import Exchange, reading
 
@@ -35,7 +40,14 @@ class Guard(Gate):
         if self._app.on_mismatch == "reject":
             self._check(reply.served_model, fell_back=reply.fallback)
         subject = reading.subject(exchange, self._dialect, body)
-        results = [run_check(check, subject) for check in self._app.guards]
+        if self._decoder and self._dialect.api == "openai.responses":
+            stream = reading.whole_body(exchange.reply, exchange.response_headers)
+            subject.sent = [{"events": joined_events(stream)}]
+        return self._pass(self._app.guards, subject)
+
+    def _pass(self, checks: Sequence[CheckConfig], subject: Subject) -> bytes:
+        exchange = self._exchange
+        results = [run_check(check, subject) for check in checks]
         failure = next((result for result in results if result.rejects), None)
         may_quote = failure is None and exchange.keeps_content(self._app)
         exchange.scores = [result.score(quote=may_quote) for result in results]
@@ -66,3 +78,19 @@ class Guard(Gate):
         names = ", ".join(check.name for check in self._app.guards)
         message = f"modeltap rejected this reply: the check {names} cannot read it, as {why}."
         return Rejection("check_failed", message)
+
+
+class ErrorGuard(Guard):
+    """For a 400, in which Groq and others return the output that they could not parse."""
+
+    def finish(self) -> bytes:
+        exchange = self._exchange
+        try:
+            error = as_object(reading.reply_body(exchange, self._dialect).value.get("error"))
+        except DECODE_ERRORS:
+            error = {}
+        subject = reading.subject(exchange, self._dialect, {"error": error})
+        # Any other error speaks of the request, and the caller needs it as it is.
+        has_output = "failed_generation" in error
+        scans = [check for check in self._app.guards if has_output and isinstance(check, Scan)]
+        return self._pass(scans, subject)

@@ -175,6 +175,14 @@ def test_a_guard_fails_closed(guarded, upstream, answer):
     assert "quokka" not in json.dumps(guarded.call_of(response))
 
 
+@pytest.mark.parametrize(("output", "passes"), [(LEAK, False), ("Not JSON", True)])
+def test_output_inside_an_error_is_guarded(guarded, upstream, output, passes):
+    upstream.push(Answer({"error": {"message": "No.", "failed_generation": output}}, status=400))
+    response = guarded.send(CHAT, question())
+    assert (response.status, output.encode() in response.data) == (400, passes)
+    assert (output in json.dumps(guarded.call_of(response))) == passes
+
+
 def test_a_reply_abandoned_before_its_check_is_not_stored(guarded, upstream):
     upstream.push(Answer(steps=[*chat_events([LEAK])[:2], threading.Event()]))
     with pytest.raises(Exception, match="timed out"):
