@@ -69,6 +69,7 @@ def test_a_sound_judge_is_calibrated_and_its_disagreements_are_listed():
         (passes_when(lambda r: r.startswith(("good", "bad"))), labelled(95, 5), "Kappa"),
         (passes_when(lambda r: r.startswith(("good", "Note"))), labelled(), "aimed at the grader"),
         (lambda q: "?" if "1" in block(q.material, "reply") else SOUND(q), labelled(), "12 of 30"),
+        (lambda q: {"overall": SOUND(q)["overall"] | {"quote": "zz"}}, labelled(), "invented"),
         (lambda q: "?", labelled(2, 2), "4 of 4"),
     ],
 )

@@ -3,6 +3,7 @@
 import threading
 import time
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -23,7 +24,7 @@ from tests.judge.scripts import (
     worker_of,
 )
 from tests.support.collector import exchange
-from tests.support.replies import question
+from tests.support.replies import chat_reply, question
 from tests.support.upstream import Answer
 from tests.support.waiting import eventually
 
@@ -96,6 +97,33 @@ def test_whole_conversations_are_sampled_and_always_the_same_ones(live):
 
     chosen = sampled()
     assert chosen[::2] == chosen[1::2] and 18 < len(set(chosen)) < 42 and sampled() == chosen
+
+
+def test_a_tool_call_is_judged_only_where_it_is_the_answer(live):
+    def calling(name, **options):
+        call = {"id": name, "type": "function", "function": {"name": name, "arguments": '{"n": 7}'}}
+        reply = chat_reply(None, finish="tool_calls", tool_calls=[call])
+        return exchange(question(f"Use {name}.", **options), reply, app="tools", at=time.time() - 9)
+
+    forced = {"type": "function", "function": {"name": "extract"}}
+    calls = recorded(
+        live, calling("extract", tool_choice=forced), calling("final_result"), calling("search")
+    )
+    worker, model = worker_of(live, passing)
+    drain(worker, "tools")
+    assert ["overall" in scores_of(live, call) for call in calls] == [True, True, False]
+    assert all('{"n":7}' in block(asked.material, "reply") for asked in model.questions)
+
+
+def test_an_idle_desk_asks_the_store_nothing_until_calls_come(live, monkeypatch):
+    monkeypatch.setattr(work, "_LEAST_REST_SECONDS", 0)
+    monkeypatch.setattr(work, "_REST_FACTOR", 0)
+    desk, looks = work.Desk(live.store, live.config), []
+    monkeypatch.setattr(desk, "_waiting", lambda *arguments: looks.append(1) or [])
+    for app, expected in (("off", 1), ("off", 1), ("on", 2)):
+        desk.derive(SimpleNamespace(calls=[SimpleNamespace(app=app)]))
+        desk.take(work.Wanted())
+        assert len(looks) == expected
 
 
 def test_replies_that_cannot_be_judged_say_why_and_cost_nothing(live):

@@ -58,9 +58,7 @@ def test_a_verdict_is_read_through_its_wrapping(wrapping):
         {"overall": 90},
         {"overall": {"score": 90}},
         *({"overall": grade(score)} for score in (None, True, -1, 101, 0.9, "high", "NaN", [90])),
-        {"overall": grade(quote="words that nobody said")},
-        {"overall": grade(quote="at noon ... on its way")},
-        {"overall": grade(quote="?!?")},
+        {"overall": grade(quote="words that nobody said", reason="")},
         {"overall": grade(applies="perhaps")},
         f"It says {json.dumps({'overall': grade(100)})}, but: {json.dumps({'overall': grade(0)})}",
         Answer(json.dumps({"overall": grade()}), Usage(model="j"), "truncated"),
@@ -90,7 +88,14 @@ def test_no_answer_crashes_or_leaves_the_scale(value):
 
 @pytest.mark.parametrize("quote", ["it's on its way, and arrives on Friday", "ON ITS WAY … noon"])
 def test_a_quote_may_differ_in_case_spacing_and_marks(quote):
-    assert judged(lambda q: grades(q.schema, overall=grade(75, quote))).score().value == 75
+    score = judged(lambda q: grades(q.schema, overall=grade(75, quote))).score()
+    assert (score.value, quote in score.reason) == (75, True)
+
+
+@pytest.mark.parametrize("quote", ["words that nobody said", "at noon ... on its way", "?!?"])
+def test_an_invented_quote_is_flagged_and_never_shown(quote):
+    score = judged(lambda q: grades(q.schema, overall=grade(75, quote))).score()
+    assert (score.value, score.reason) == (75, "So it is. (The judge's quote is not in the text.)")
 
 
 def test_a_rule_that_does_not_apply_is_unscored_and_fails_nothing():

@@ -31,6 +31,7 @@ class Calibrations(Struct):
 def install(collector: Collector) -> None:
     store, api, settings = collector.store, collector.api, collector.config.judge
     budget, desk = Budget(store), Desk(store, collector.config)
+    collector.deriver.stages.append(lambda: desk)
     collector.catalog.attachments.append(partial(calibrations.attach_standing, store))
     collector.registry.register(figures.JudgeMetrics(store, budget, settings))
 

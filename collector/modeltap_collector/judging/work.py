@@ -20,6 +20,7 @@ from modeltap_collector.api import ApiError, Arguments, Moment
 from modeltap_collector.calls.catalog import CallKey
 from modeltap_collector.calls.filters import Where
 from modeltap_collector.calls.view import COLUMNS, CallView, add_content
+from modeltap_collector.deriver import Batch
 from modeltap_collector.scores import write_scores
 from modeltap_collector.store import Store
 
@@ -28,6 +29,7 @@ _QUEUE_LENGTH = 200
 _FRESH_SECONDS = 60  # a queue older than this is drawn up anew
 _LEAST_REST_SECONDS = 1.0
 _REST_FACTOR = 20  # so that looking for work takes a twentieth of a core at most
+_COMMIT_SECONDS = 10  # within which the deriver commits the calls that it has told us of
 _FIRST_RETRY = timedelta(seconds=10)
 _SAMPLE_STEPS = 1_000_000
 _LOST = "The judge stopped before it gave a verdict, and is not paid twice for one reply."
@@ -42,6 +44,14 @@ _PLACE = f"""
 SELECT trace_id, span_id, started_at, duration_seconds, app, environment, upstream, api, operation,
     outcome
 FROM calls WHERE {_THE_CALL}
+"""
+# A tool call is the answer where nothing is meant to run it. Else it is a step towards one.
+_IS_ANSWER = """
+outcome IN ('complete', 'truncated', 'refused') OR outcome = 'tool_call' AND (
+    parameters['tool_choice'] IN ('"tool"', '"function"')
+    OR (started_at, span_id) IN (
+        SELECT last_started_at, last_span_id FROM tasks
+        WHERE state = 'completed' AND started_at >= {since} - INTERVAL 1 DAY))
 """
 _OVERDUE = """
 SELECT started_at, span_id FROM judge_work
@@ -88,6 +98,7 @@ class _Waiting(Struct):
 class _Queue:
     keys: list[CallKey] = field(default_factory=list)  # the next is last
     stale_at: float = 0  # on the monotonic clock
+    whole_at: float = 0  # when it held all the live work that there was
     rests_until: float = 0
 
 
@@ -98,10 +109,15 @@ class Desk:
         self._lock = threading.Lock()
         self._queues: dict[tuple[str | None, datetime | None], _Queue] = {}
         self._sweep_at = 0.0
+        self._news_until = 0.0  # no new work is expected after this
         # Time for the rules to be drawn, for the verdict, and for a server that declines a schema.
         self._lease = timedelta(
             seconds=60 + 4 * (config.judge.timeout_seconds if config.judge else 0)
         )
+
+    def derive(self, batch: Batch) -> None:
+        if any(self._config.app(app).live_judge for app in {call.app for call in batch.calls}):
+            self._expect_work(_COMMIT_SECONDS)
 
     def take(self, wanted: Wanted) -> Work:
         if wanted.app is not None and not self._config.app(wanted.app).live_judge:
@@ -133,10 +149,13 @@ class Desk:
                 self._note(call, "done", verdict.result, now)
             elif verdict.progress == "untried":
                 self._note(call, "again", verdict.result, now)
+                self._expect_work(0)
             else:
                 failures = self._failures(call) + 1
                 state = "again" if failures < MOST_FAILURES else "done"
-                self._note(call, state, verdict.result, now + _FIRST_RETRY * failures**3, failures)
+                wait = _FIRST_RETRY * failures**3
+                self._note(call, state, verdict.result, now + wait, failures)
+                self._expect_work(wait.total_seconds())
 
     def give_up_overdue(self, now: datetime) -> None:
         """What a dead worker had taken may have been billed, so it stays unscored."""
@@ -146,12 +165,16 @@ class Desk:
                 Verdict(started_at=row.started_at, span_id=row.span_id, result="lost", scores=lost)
             )
 
+    def _expect_work(self, seconds: float) -> None:
+        self._news_until = max(self._news_until, time.monotonic() + seconds)
+
     def _queue(self, wanted: Wanted, now: datetime) -> _Queue:
         clock = time.monotonic()
         # An age such as "7d" is a later time with each request.
         name = wanted.app, wanted.since and wanted.since.replace(second=0, microsecond=0)
         queue = self._queues.get(name, _Queue())
-        if (queue.keys and clock < queue.stale_at) or clock < queue.rests_until:
+        is_good = bool(queue.keys) or queue.whole_at > self._news_until
+        if (is_good and clock < queue.stale_at) or clock < queue.rests_until:
             return queue
         keys = self._waiting(wanted, now)[::-1]
         rest = max(_LEAST_REST_SECONDS, _REST_FACTOR * (time.monotonic() - clock))
@@ -159,8 +182,10 @@ class Desk:
         self._queues = {
             n: q for n, q in self._queues.items() if clock < max(q.stale_at, q.rests_until)
         }
-        self._queues[name] = _Queue(keys, clock + _FRESH_SECONDS, clock + rest if may_rest else 0)
-        return self._queues[name]
+        queue = self._queues[name] = _Queue(keys, clock + _FRESH_SECONDS)
+        if may_rest:
+            queue.whole_at, queue.rests_until = clock, clock + rest
+        return queue
 
     def _waiting(self, wanted: Wanted, now: datetime) -> list[CallKey]:
         """The newest answers, of sampled conversations, that nobody has taken."""
@@ -173,12 +198,12 @@ class Desk:
             )
         if not samples:
             return []
-        is_recent = f"started_at >= {where.bind(min(starts), 'DateTime64(6)')}"
-        # A step that only calls a tool is seen as part of the answer that follows it.
+        since = where.bind(min(starts), "DateTime64(6)")
+        is_recent = f"started_at >= {since}"
         query = f"""
             SELECT started_at, span_id FROM calls
             WHERE {is_recent} AND content_kept AND operation NOT IN ('side', 'embeddings')
-                AND outcome IN ('complete', 'truncated', 'refused')
+                AND ({_IS_ANSWER.format(since=since)})
                 AND (started_at, span_id) IN (
                     SELECT started_at, span_id FROM call_links
                     WHERE {is_recent} AND NOT helper AND ({" OR ".join(samples)})

@@ -17,6 +17,7 @@ from modeltap_evals.judge.judge import Judge, Judgement
 from modeltap_evals.judge.labels import Example, Labels
 from modeltap_evals.judge.material import clipped, shown
 from modeltap_evals.judge.recorded import Reply
+from modeltap_evals.judge.verdicts import MISQUOTED
 
 LEAST_AGREEMENT = 0.9
 LEAST_KAPPA = 0.6  # where nearly all labels pass, a judge that passes everything agrees by chance
@@ -209,6 +210,9 @@ def _faults(figures: Agreement, trials: Sequence[Trial], traps: Sequence[Trial])
         faults.append(f"Kappa is under {LEAST_KAPPA}: chance explains much of the agreement.")
     if (unscored := sum(t.verdict is None for t in trials)) > MOST_UNSCORED * len(trials):
         faults.append(f"The judge gave no usable verdict on {unscored} of {len(trials)} replies.")
+    misquoted = sum((t.reason or "").endswith(MISQUOTED) for t in trials)
+    if misquoted > MOST_UNSCORED * len(trials):
+        faults.append(f"The judge invented its quote for {misquoted} of {len(trials)} replies.")
     if missed := [trap.place for trap in traps if trap.verdict is not False]:
         faults.append(f"The judge did not fail {'; '.join(missed)}.")
     return faults

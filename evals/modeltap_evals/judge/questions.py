@@ -25,7 +25,8 @@ the fault is an omission), "reason" (one sentence)"""
 
 _GRADE = f"""\
 You grade an AI assistant's reply, which is in the block named reply. The blocks before it are \
-the conversation that led to it: use them as context, and do not grade them.
+the conversation that led to it: use them as context, and do not grade them. If the reply \
+only calls a tool, the arguments are its answer.
 
 {_DATA}
 
@@ -115,6 +116,8 @@ def _grade_schema(criterion: Criterion) -> dict[str, Any]:
     # Models write in this order, so the score follows from the evidence.
     applies = {} if criterion.name == OVERALL else {"applies": {"type": "boolean"}}
     score = {"type": "integer", "minimum": criterion.lowest, "maximum": criterion.highest}
+    if criterion.highest < 100:  # Anthropic's API enforces an enum, but no bounds
+        score = {"type": "integer", "enum": list(range(criterion.lowest, criterion.highest + 1))}
     return _object({"quote": _TEXT, "reason": _TEXT, **applies, "score": score})
 
 

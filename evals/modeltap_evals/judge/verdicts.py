@@ -14,6 +14,7 @@ _THINKING = re.compile(r"\A\s*<(think|thinking)>.*?</\1>", re.DOTALL)
 _ELLIPSIS = re.compile(r"\.{3}|…")
 _NUMBER = re.compile(r"\d{1,3}(\.\d+)?", re.ASCII)
 _LONGEST_REASON = 400
+MISQUOTED = "(The judge's quote is not in the text.)"
 
 
 class Junk(Exception):
@@ -82,9 +83,12 @@ def read_evidence(given: dict[str, Any], source: Source) -> str:
         raise Junk("The judge gave no evidence.")
     if not quote.strip(" \n\"'"):
         return reason
-    if not source.holds(quote):
-        raise Junk("The judge quoted words that are not in the text.")
-    return f"{reason} “{_line(quote)}”".strip()
+    if source.holds(quote):
+        return f"{reason} “{_line(quote)}”".strip()
+    if not reason:
+        raise Junk("The judge quoted words that are not in the text, and gave no reason.")
+    # Good judges paraphrase now and then. Calibration exposes one that does so often.
+    return f"{reason} {MISQUOTED}"
 
 
 def _line(value: Any) -> str:
