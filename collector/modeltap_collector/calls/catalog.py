@@ -203,11 +203,12 @@ class Catalog:
         return rank
 
     def _keys(self, condition: str, any_id: str) -> list[CallKey]:
-        # What FINAL would do, on the few rows that the indexes find.
+        # What FINAL would do, on the few rows that the indexes find. Asking them first is cheaper.
         query = f"""
             SELECT started_at, span_id FROM calls WHERE {condition}
             GROUP BY started_at, span_id HAVING NOT argMax(superseded, version)
-            ORDER BY started_at DESC LIMIT {MAX_LOOKUP_CALLS} SETTINGS final = 0"""
+            ORDER BY started_at DESC LIMIT {MAX_LOOKUP_CALLS}
+            SETTINGS final = 0, use_skip_indexes_on_data_read = 0"""
         rows = self._store.rows(query, {"id": any_id}, type=Place)
         return [(row.started_at, row.span_id) for row in rows]
 
