@@ -101,7 +101,8 @@ def main():
             missed |= proxy / bare > target or worker_mb > WORKER_MB or lookup > LOOKUP_SECONDS
             print(
                 f"{workload:8} {bare:8.0f} {proxy:9.0f} {proxy / bare:6.2f} {target:7.2f} "
-                f"{collector:13.0f} {(proxy + collector) / bare:8.2f} {worker_mb:10.0f} {lookup:9.2f}",
+                f"{collector:13.0f} {(proxy + collector) / bare:8.2f} "
+                f"{worker_mb:10.0f} {lookup:9.2f}",
                 flush=True,
             )
     sys.exit("A target was missed." if missed else 0)
