@@ -53,6 +53,7 @@ class Subject:
     outcome: str = "complete"
     allowed_ids: frozenset[str] | None = None
     sent: Sequence[Json] = ()  # the provider's own JSON, which can say more than the choices
+    _folded: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def text(self) -> str:
@@ -89,10 +90,6 @@ class Subject:
         return self._folded.get(text) or self._folded.setdefault(text, fold(text))
 
     @cached_property
-    def _folded(self) -> dict[str, str]:
-        return {}
-
-    @cached_property
     def _output(self) -> tuple[str, str]:
         parts = [part for choice in self.choices for part in choice.parts]
         known = {part.content for part in parts if isinstance(part, Text | Reasoning)}
@@ -126,7 +123,8 @@ def plain(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
         for typographic, simple in _PLAIN.items():
-            text = text.replace(typographic, simple)
+            if typographic in text:  # faster than a replacement that finds nothing
+                text = text.replace(typographic, simple)
     return text
 
 

@@ -42,7 +42,7 @@ def script(asked):
         "facts": USUAL in reply and USUAL not in facts,
     }
     if "made-up" in reply:
-        return dict.fromkeys(asked.schema["properties"], grade(0, "never said"))
+        return dict.fromkeys(asked.schema["properties"], grade(0, "never said", reason=""))
     noise = random.Random(reply)
     scores = {name: noise.randint(*(5, 40) if so else (85, 100)) for name, so in is_broken.items()}
     return grades(asked.schema, **{name: grade(value, reply[:9]) for name, value in scores.items()})
