@@ -147,7 +147,9 @@ class _OpenAI:
         deltas += [{"content": piece} for piece in _pieces(answer.text)]
         if answer.tool:
             deltas.append({"tool_calls": [self.message(answer)["tool_calls"][0] | {"index": 0}]})
-        choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
+        choices: list[Json] = [
+            {"index": 0, "delta": delta, "finish_reason": None} for delta in deltas
+        ]
         choices.append({"index": 0, "delta": {}, "finish_reason": self._STOPS[answer.ending]})
         chunks = [whole | {"choices": [choice], "usage": None} for choice in choices]
         return [*map(_data, chunks), _data(whole | {"choices": []}), b"data: [DONE]\n\n"]
