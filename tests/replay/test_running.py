@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import signal
+import threading
 from pathlib import Path
 
 import pytest
@@ -173,3 +175,38 @@ def test_it_runs_inside_an_event_loop(upstream):
 
     answering(upstream)
     assert asyncio.run(notebook()).cases == 2
+
+
+def test_the_cap_holds_where_no_tokens_are_reported(upstream):
+    answering(upstream, new=chat_reply("word " * 8000) | {"usage": None})
+    summary = replay(questions(upstream.url), max_cost_usd=0.05)
+    assert (summary.verdict, summary.cases) == ("void", 3)
+    assert summary.variants["candidate"].cost_usd is None
+    assert warns(summary, "3 calls reported no tokens")
+
+
+def test_a_model_that_never_answers_is_not_waited_for(upstream):
+    answering(upstream, new=FAULTS["rate_limit"])
+    summary = replay(questions(upstream.url), retries=2, concurrency=1)
+    assert (summary.verdict, summary.errors) == ("void", 20)
+    assert sum(each.json["model"] == NEW for each in upstream.received) == 3 * 3 + 17
+
+
+def test_ctrl_c_keeps_the_calls_in_flight(upstream):
+    def interrupt_once(text):
+        if number(text) != 5:
+            return "Hi there."
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return Answer(steps=[0.2, *chat_events(model=NEW)])
+
+    cases = questions(upstream.url)
+    answering(upstream, new=interrupt_once)
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            replay(cases, concurrency=2)
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert len(upstream.received) < 40
+    answering(upstream)
+    assert (replay(cases).cases, len(upstream.received)) == (20, 40)

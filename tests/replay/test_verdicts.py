@@ -297,3 +297,57 @@ def test_written_cases_with_no_baseline_give_absolutes_only(upstream):
     found = summary.metrics["expected_answer"]
     assert (found.baseline, found.candidate.mean, summary.verdict) == (None, 0.5, "inconclusive")
     assert warns(summary, "no baseline")
+
+
+@pytest.mark.parametrize("silence", ["I'm sorry, but I can't help with that.", ""])
+def test_saying_nothing_is_no_cure_for_truncation(upstream, silence):
+    cut = chat_reply("Your inv", finish="length")
+    cases = questions(upstream.url, 30)
+    answering(upstream, lambda text: cut if number(text) % 2 else "Hi there.", silence)
+    assert replay(cases).verdict == "worse"
+
+    answering(
+        upstream,
+        lambda text: cut if number(text) >= 12 else "Hi there.",
+        lambda text: silence if number(text) < 6 else "Hi there.",
+    )
+    assert replay(cases).metrics["truncated"].change == "better"
+
+
+@pytest.mark.parametrize(
+    ("fields", "new", "accuracy"),
+    [
+        ({"feedback": {"resolved": 1}}, "", 0),
+        ({"feedback": {"resolved": 1}}, "I'm sorry, but I can't help with that.", 0),
+        ({"feedback": {"resolved": 1}}, "Hello.", 1),
+        ({"label": "None"}, "", 0),
+        ({"label": "none"}, "I'm sorry, but I can't help with that.", 1),
+    ],
+)
+def test_calling_no_tool_is_right_only_with_an_answer(upstream, fields, new, accuracy):
+    answering(upstream, new=new)
+    summary = replay(questions(upstream.url, 2, tools=TOOLS, **fields))
+    assert means(summary, "accuracy") == (1, accuracy)
+    assert not warns(summary, "passes an empty answer")
+
+
+@pytest.mark.parametrize(
+    ("change", "feedback", "verdict"),
+    [
+        ({"invoice": "INV-10310"}, 1, "worse"),
+        ({"to": "bob@example.com"}, 1, "worse"),
+        ({"invoice": "INV-10310"}, 0, "changed"),
+        ({"invoice": "inv 1031"}, 1, "changed"),
+        ({"to": None}, 1, "changed"),
+        ({"why": "missing", "key": "made-up-2"}, 1, "changed"),
+    ],
+)
+def test_a_confirmed_tool_with_another_id_is_wrong(upstream, change, feedback, verdict):
+    arguments = {"invoice": "INV-1031", "to": "ann@example.com", "why": "lost", "key": "made-up-1"}
+    old = calling("resend_invoice", arguments)
+    asked = question("INV-1031 is lost. Send it to ann@example.com.", tools=TOOLS)
+    cases = [
+        case(n, [call(upstream.url, asked, old)], feedback={"resolved": feedback}) for n in range(9)
+    ]
+    answering(upstream, old, calling("resend_invoice", arguments | change))
+    assert replay(cases).verdict == verdict

@@ -71,12 +71,13 @@ class Survey:
                 f"The set is stale: {old:,} of its {figures.plural(self.cases, 'case')} are over "
                 f"{STALE_AGE.days} days old. `modeltap shift --reference` compares it with traffic."
             )
-        for model, count in self.models.items():
-            if model and any(_is_same(model, other) for other in models):
-                found.append(
-                    f"The answers of {figures.plural(count, 'case')} came from {model}, which is "
-                    "under comparison: agreeing with them favours it, and is not accuracy."
-                )
+        rivals = [own for own in self.models if own and any(_is_same(own, each) for each in models)]
+        if rivals:
+            cases = figures.plural(sum(self.models[own] for own in rivals), "case")
+            found.append(
+                f"The answers of {cases} came from a model under comparison "
+                f"({', '.join(sorted(rivals))}), so agreement with them favours it."
+            )
         if self._edited:
             found.append(
                 f"Expectations were added to {figures.plural(self._edited, 'recorded case')} whose "

@@ -45,6 +45,7 @@ class Response(Struct, kw_only=True, omit_defaults=True):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost_usd: float | None = None
+    guessed_usd: float | None = None  # for the cap alone, where no tokens were reported
     seconds: float | None = None
 
     @classmethod
@@ -80,6 +81,14 @@ class Answer:
     def is_refusal(self) -> bool:
         outcome = self.last.outcome
         return outcome == "refused" or (outcome == "complete" and declines(self.text))
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.text.strip() or self.last.message.tool_calls)
+
+    @property
+    def is_unhelpful(self) -> bool:
+        return self.is_empty or self.is_refusal
 
     @property
     def whole(self) -> Message:

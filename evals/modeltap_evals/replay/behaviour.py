@@ -1,25 +1,18 @@
 """Marks that need no check or judge: the tool or class chosen, and how the answer ended."""
 
-import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from typing import Any
 
-from modeltap.checks.subject import plain
 from modeltap.dialects.decoding import decode_or_none
 from modeltap_evals.replay import marks as metric
 from modeltap_evals.replay.answers import Answer, Response, known_sum
+from modeltap_evals.replay.arguments import mark_arguments
 from modeltap_evals.replay.marks import Marks
 from modeltap_evals.replay.scenes import NONE, Scene
+from modeltap_evals.replay.words import holds, words
 
 _LONGEST_CLASS = 8  # words
-_WORD = re.compile(r"[\u0e00-\U0010ffff](?<=\w)|[^\W_\u0e00-\U0010ffff]+(?:(?<=\d)[.,]\d+)*")
-
-
-@lru_cache(maxsize=256)
-def words(text: str) -> tuple[str, ...]:
-    """Scripts that put no spaces between words go by characters."""
-    return tuple(_WORD.findall(plain(text).casefold()))
+_NO_ANSWER = "(no answer)"
 
 
 class Classes:
@@ -70,8 +63,7 @@ def mark_behaviour(scene: Scene, answer: Answer, classes: Classes, marks: Marks)
     if answer.is_truncated:
         return  # it is not a wrong answer, only an unfinished one
     marks.add(metric.REFUSED, answer.is_refusal)
-    is_empty = not (answer.text.strip() or answer.last.message.tool_calls)
-    marks.add(metric.EMPTY, is_empty and not answer.is_refusal)
+    marks.add(metric.EMPTY, answer.is_empty and not answer.is_refusal)
     if not answer.last.message.tool_calls:
         marks.add(metric.LENGTH, len(answer.text))
         _mark_words(scene, answer, marks)
@@ -83,7 +75,7 @@ def mark_behaviour(scene: Scene, answer: Answer, classes: Classes, marks: Marks)
     _mark_class(scene, answer, classes, marks)
     is_right = marks.reached_target or (marks.classes and marks.classes[0] == marks.classes[1])
     has_ended = not answer.last.message.tool_calls or answer.divergence is None or bool(is_right)
-    marks.is_completed = has_ended and not (is_empty or answer.is_refusal)
+    marks.is_completed = has_ended and not answer.is_unhelpful
     if marks.is_completed:
         marks.add(metric.LATENCY, known_sum(response.seconds for response in answer.responses))
 
@@ -95,8 +87,8 @@ def _mark_words(scene: Scene, answer: Answer, marks: Marks) -> None:
         return
     said = words(answer.text)
     if expected and len(reference) <= _LONGEST_CLASS:
-        holds = f" {' '.join(reference)} " in f" {' '.join(said)} "
-        marks.add(metric.EXPECTED, holds, None if holds else f"Expected: {expected}")
+        is_right = holds(said, reference)
+        marks.add(metric.EXPECTED, is_right, None if is_right else f"Expected: {expected}")
     else:
         marks.add(metric.SAME_WORDS, len({*said} & {*reference}) / len({*said, *reference}))
 
@@ -109,6 +101,8 @@ def _mark_tools(scene: Scene, answer: Answer, marks: Marks) -> None:
             old, new = marks.recorded_tools = _deciding_tools(recording, answer)
             marks.add(metric.SAME_TOOL, old == new)
             marks.add(metric.DIVERGED, answer.divergence is not None, answer.divergence)
+            if scene.is_confirmed:
+                mark_arguments(recording, answer, marks)
 
 
 def _mark_class(scene: Scene, answer: Answer, classes: Classes, marks: Marks) -> None:
@@ -125,9 +119,18 @@ def _mark_class(scene: Scene, answer: Answer, classes: Classes, marks: Marks) ->
             return  # feedback confirms the destination, and not that it had to take so long
     else:
         return
+    if pair[1].casefold() == NONE and _says_nothing(scene, answer):
+        pair = pair[0], _NO_ANSWER
     reason = None if pair[0] == pair[1] else f"Expected {pair[0]}, and got {pair[1]}."
     marks.add(metric.ACCURACY, not reason, reason)
     marks.classes = pair
+
+
+def _says_nothing(scene: Scene, answer: Answer) -> bool:
+    """To call no tool is right only with an answer. A label does not say whether to decline."""
+    if scene.is_confirmed and scene.recording:
+        return answer.is_unhelpful and not scene.recording.is_unhelpful
+    return answer.is_empty and not answer.is_refusal
 
 
 def _deciding_tools(recording: Answer, answer: Answer) -> tuple[str, str]:

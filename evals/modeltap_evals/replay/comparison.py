@@ -1,14 +1,14 @@
 """Compares the variants on each metric: absolutes, then paired differences."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from modeltap_evals.replay.marks import Metric, Unit
+from modeltap_evals.replay.marks import EMPTY, REFUSED, TRUNCATED, Metric, Unit
 from modeltap_evals.replay.settings import BASELINE, CANDIDATE, CONTROL
 from modeltap_evals.replay.tally import COLUMNS, WHOLE_CONVERSATION, Series
 from modeltap_evals.statistics import (
@@ -80,12 +80,13 @@ class Comparison:
         self._unpaired = int((is_scored.any(axis=1) & ~is_scored.all(axis=1)).sum())
         self._column = dict(zip(COLUMNS, rows[is_scored.all(axis=1)].T, strict=True))
         self.difference = self._estimate(self._column[CANDIDATE] - self._column[BASELINE])
+        self.is_hollow = False  # it moved only because another kind of failure took its place
 
     def change(self, alpha: float) -> Change | None:
         metric = self.metric
         if metric.fails_on_any and self._series.failures:
             return "worse"
-        if self.difference is None:
+        if self.difference is None or self.is_hollow:
             return None
         moved = sign(self.difference.difference_interval(metric.span, alpha))
         # A rerun differs from a recording too, above all one that was picked for how it went.
@@ -155,6 +156,15 @@ class Comparison:
                 group.difference = Figure(found.mean, found.difference_interval(self.metric.span))
             groups.append(group)
         return groups if by == "turn" else sorted(groups, key=lambda group: group.name)
+
+
+def compare(series: Iterable[Series], has_baseline: bool) -> dict[str, Comparison]:
+    comparisons = {each.metric.name: Comparison(each, has_baseline) for each in series}
+    rises = {name: each.difference.mean for name, each in comparisons.items() if each.difference}
+    # A refusal is never cut off, and is no gain over an answer that was.
+    if 0 < -rises.get(TRUNCATED.name, 0) <= rises.get(REFUSED.name, 0) + rises.get(EMPTY.name, 0):
+        comparisons[TRUNCATED.name].is_hollow = True
+    return comparisons
 
 
 def family_alpha(comparisons: Mapping[str, Comparison]) -> float:

@@ -56,6 +56,7 @@ class Marks:
 
 
 ACCURACY = Metric("accuracy", "The labelled or confirmed tool or class", demands=True)
+ARGUMENTS = Metric("argument_accuracy", "Passes the ids that the confirmed recording passed")
 EXPECTED = Metric("expected_answer", "Holds the short answer that is expected", demands=True)
 TARGET_REACHED = Metric("target_reached", "Conversations that reach their target")
 TURNS_TO_TARGET = Metric(
@@ -76,6 +77,6 @@ TOOL_ARGUMENTS = Metric("valid_tool_calls", "Calls only offered tools, with vali
 PAIRWISE = Metric("judge.pairwise", "Preferred by the judge; a tie is half", deterministic=False)
 
 BUILT_IN = (
-    *(ACCURACY, EXPECTED, TARGET_REACHED, TURNS_TO_TARGET, TRUNCATED, REFUSED, EMPTY),
+    *(ACCURACY, ARGUMENTS, EXPECTED, TARGET_REACHED, TURNS_TO_TARGET, TRUNCATED, REFUSED, EMPTY),
     *(TOOL_ARGUMENTS, SAME_TOOL, DIVERGED, SAME_WORDS, TOOL_USE, LENGTH, LATENCY, COST, PAIRWISE),
 )

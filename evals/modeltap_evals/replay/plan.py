@@ -17,10 +17,9 @@ from modeltap_evals.replay.marks import BUILT_IN
 from modeltap_evals.replay.playing import Caller, Outgoing
 from modeltap_evals.replay.scenes import Cue, Scene
 from modeltap_evals.replay.settings import CANDIDATE, DEFAULT_CAP_USD, Settings, Variant
-from modeltap_evals.replay.spending import JUDGE
+from modeltap_evals.replay.spending import BYTES_A_TOKEN, JUDGE
 
 # For what no recording has counted.
-_BYTES_A_TOKEN = 4
 _USUAL_OUTPUT_TOKENS = 300
 _JUDGES_OWN_TOKENS = 700
 
@@ -130,9 +129,9 @@ class Plan:
             self._masked_cases.add(scene.case.id)
         if variant.entry:
             return
-        old, tokens_in = cue.recorded, len(outgoing.body) // _BYTES_A_TOKEN
+        old, tokens_in = cue.recorded, len(outgoing.body) // BYTES_A_TOKEN
         if old and old.input_tokens:
-            tokens_in = old.input_tokens + len(variant.system or "") // _BYTES_A_TOKEN
+            tokens_in = old.input_tokens + len(variant.system or "") // BYTES_A_TOKEN
         tokens_out = (old and old.output_tokens) or _USUAL_OUTPUT_TOKENS
         usage = Usage(
             model=outgoing.model or "an unnamed model",
@@ -145,7 +144,7 @@ class Plan:
     def _add_judge(self, name: str, last: Outgoing, prices: Prices, judge: JudgeConfig) -> None:
         settings = self.settings
         is_compared = settings.pairwise and (name == CANDIDATE or settings.against == "recording")
-        shown = min(len(last.body), judge.max_input_characters) // _BYTES_A_TOKEN
+        shown = min(len(last.body), judge.max_input_characters) // BYTES_A_TOKEN
         usage = Usage(
             model=judge.model,
             input_tokens=shown + _JUDGES_OWN_TOKENS + _USUAL_OUTPUT_TOKENS,

@@ -1,5 +1,6 @@
 """Takes a variant through a scene. No tool runs: recorded results stand in while calls match."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -42,6 +43,7 @@ class Player:
     transport: Transport
     directory: RunDirectory
     spending: Spending
+    is_stopping: bool = False  # the calls in flight may end, and no other starts
 
     async def play(self, scene: Scene, caller: Caller, place: dict[str, Any]) -> Answer:
         """`place` names the trial in calls.jsonl. Raises `Failure`."""
@@ -49,7 +51,7 @@ class Player:
         for step, cue in enumerate(scene.cues, 1):
             outgoing = caller.prepare(scene, cue)
             response = await self._call(outgoing, place | {"step": step})
-            self.spending.add(place["variant"], response.cost_usd)
+            self.spending.add(place["variant"], response.cost_usd, response.guessed_usd)
             if response.wrong_model:
                 raise Failure(
                     "wrong_model", f"{outgoing.model} was asked, and {response.model} answered."
@@ -68,6 +70,8 @@ class Player:
         response = self.directory.recall(key, Response)
         if response is not None and not response.wrong_model:
             return response
+        if self.is_stopping:
+            raise asyncio.CancelledError
         try:
             response, output = await outgoing.send(self.transport)
         except Failure as failure:

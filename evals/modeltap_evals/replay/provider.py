@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from modeltap.checks import Prompt
 from modeltap.config import AppConfig, Config
@@ -21,6 +22,7 @@ from modeltap_evals.replay.neutral import addressed, usual_upstream
 from modeltap_evals.replay.playing import Caller, Outgoing
 from modeltap_evals.replay.scenes import UNRECORDED, Cue, Scene, read_prompt
 from modeltap_evals.replay.settings import Settings, Variant
+from modeltap_evals.replay.spending import BYTES_A_TOKEN
 from modeltap_evals.replay.transport import Received, Transport
 
 _REPLAYABLE = ("chat", "generate_content", "text_completion")
@@ -126,6 +128,13 @@ class ProviderCaller(Caller):
             cost_usd=self._prices.cost(call),
             seconds=received.seconds,
         )
+        if call.output_tokens is None:
+            guess = replace(
+                call,
+                input_tokens=call.input_tokens or len(body) // BYTES_A_TOKEN,
+                output_tokens=len(stored) // BYTES_A_TOKEN,
+            )
+            response.guessed_usd = self._prices.cost(guess)
         # A line of calls.jsonl cannot hold the line ends of indented JSON.
         return response, Raw(stored.replace(b"\n", b" ").replace(b"\r", b" "))
 

@@ -17,6 +17,7 @@ from modeltap_evals.replay.trials import Stage, Trial
 _BATCH = 32
 _FATAL_AT_FIRST = ("request", "auth", "unreachable")
 _ERRORS_BEFORE_GIVING_UP = 100
+_GRACE_SECONDS = 3
 
 
 class Runner:
@@ -28,6 +29,8 @@ class Runner:
         self._stage = stage
         self._advance = advance
         self._spending = stage.player.spending
+        settings = plan.settings
+        self._allowed_errors = settings.max_error_share * plan.scenes * settings.repetitions
         self._running = 0
         self._dearest_usd = 0.0
         self._reading = asyncio.Lock()
@@ -42,7 +45,14 @@ class Runner:
             asyncio.create_task(self._work(queue)) for _ in range(self._plan.settings.concurrency)
         ]
         try:
-            await asyncio.gather(*workers)
+            ended, _ = await asyncio.wait(workers, return_when=asyncio.FIRST_EXCEPTION)
+            await asyncio.gather(*ended)
+        except asyncio.CancelledError:
+            # Calls in flight are paid for already. A second Ctrl-C does not wait for them.
+            self._stage.player.is_stopping = True
+            self._stage.player.transport.retries = 0
+            await asyncio.wait(workers, timeout=_GRACE_SECONDS)
+            raise
         finally:
             for worker in workers:
                 worker.cancel()
@@ -94,10 +104,13 @@ class Runner:
 
     def _is_ruined(self) -> bool:
         """Nothing that follows could save the run from being void."""
-        settings = self._plan.settings
-        allowed = settings.max_error_share * self._plan.scenes * settings.repetitions
         worst = max(count.errors for count in self.tally.counts.values())
-        return worst > max(allowed, _ERRORS_BEFORE_GIVING_UP)
+        return worst > max(self._allowed_errors, _ERRORS_BEFORE_GIVING_UP)
+
+    def _is_hopeless(self) -> bool:
+        """The run is void, and a variant has not answered once: waiting for it is no use."""
+        counts = self.tally.counts.values()
+        return any(count.trials == count.errors > self._allowed_errors for count in counts)
 
     def _finish(self, scene: Scene, trials: list[Trial]) -> None:
         directory = self._stage.player.directory
@@ -108,9 +121,11 @@ class Runner:
                 directory.add_result(trial.result)
         self.tally.add(scene, trials)
         self.review.add(scene, trials)
+        if self._is_hopeless():
+            self._stage.player.transport.retries = 0
         spent = self._spending.known_usd
-        answers = [trial.answer for trial in trials if trial.answer]
-        own = sum(response.cost_usd or 0 for answer in answers for response in answer.responses)
+        responses = [each for trial in trials if trial.answer for each in trial.answer.responses]
+        own = sum(response.cost_usd or response.guessed_usd or 0 for response in responses)
         self._dearest_usd = max(self._dearest_usd, own, spent / self.tally.scenes)
         self._advance(self.tally.errors.total(), spent)
 

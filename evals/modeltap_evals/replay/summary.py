@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from modeltap import figures
 from modeltap_evals.replay import marks
-from modeltap_evals.replay.comparison import Comparison, MetricResult, changes, family_alpha
+from modeltap_evals.replay.comparison import MetricResult, changes, compare, family_alpha
 from modeltap_evals.replay.confusion import ClassResult, confusion
 from modeltap_evals.replay.self_test import GraderTest
 from modeltap_evals.replay.settings import BASELINE, Settings
@@ -63,10 +63,7 @@ class Summary(Struct, kw_only=True):
 
 def summarise(tally: Tally, spending: Spending, settings: Settings, stopped: str | None) -> Summary:
     has_baseline = BASELINE in tally.counts
-    comparisons = {
-        series.metric.name: Comparison(series, has_baseline)
-        for series in sorted(tally.series.values(), key=_rank)
-    }
+    comparisons = compare(sorted(tally.series.values(), key=_rank), has_baseline)
     steady = {name: each for name, each in comparisons.items() if each.metric.deterministic}
     alpha, categories = family_alpha(comparisons), list(tally.categories)
     metrics = {
@@ -91,7 +88,7 @@ def summarise(tally: Tally, spending: Spending, settings: Settings, stopped: str
         variants=variants,
         judge_calls=spending.calls[JUDGE],
         judge_cost_usd=spending.of(JUDGE),
-        warnings=list(_warnings(tally, metrics, variants)),
+        warnings=[*_warnings(tally, metrics, variants), *spending.warnings],
     )
 
 

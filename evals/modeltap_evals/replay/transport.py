@@ -48,6 +48,7 @@ class Received:
 class Transport:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self.retries = settings.retries
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -70,7 +71,7 @@ class Transport:
             try:
                 return await self._post_once(url, body, headers, tls)
             except Failure as failure:
-                if failure.kind not in _PASSING or attempt == self._settings.retries:
+                if failure.kind not in _PASSING or attempt >= self.retries:
                     raise
                 growing = _FIRST_PAUSE_SECONDS * 2**attempt * random.uniform(0.5, 1)
                 pause = growing if failure.retry_after is None else failure.retry_after
