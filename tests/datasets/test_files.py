@@ -189,3 +189,9 @@ def test_ids_that_are_personal_data_are_replaced(repository):
     first, second = repository.cases("own")
     assert "@" not in repository.path("own").read_text()
     assert (first["conversation_id"], second["id"]) == (second["conversation_id"], "7")
+
+
+def test_an_address_that_a_row_asks_for_stays_and_is_reported(repository):
+    Path("own.csv").write_text("input,must_mention\nWho can help?,help@example.org")
+    assert "In 1 row, an email" in repository.run("create own --from own.csv").stderr
+    assert repository.cases("own")[0]["must_mention"] == ["help@example.org"]

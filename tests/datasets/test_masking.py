@@ -125,3 +125,18 @@ def test_real_requests_change_only_where_something_is_counted():
             assert (encode_case(case) != before) == bool(case.masked), each.id
             changed += bool(case.masked)
     assert changed < len(corpus()) / 20
+
+
+def test_a_contact_that_answers_are_searched_for_stays_unless_the_conversation_has_it():
+    case = Case(
+        input="I am ann@example.org. Who can help?",
+        must_mention=[["help@example.org", "(415) 555-2671"], "ann@example.org"],
+        forbidden_references=["boss@example.org", "4242 4242 4242 4242"],
+        expected="You can write to help@example.org, as bo@example.org did last week.",
+        turns=[Turn(expected="desk@example.org")],
+    )
+    assert mask_case(case) == 4
+    assert case.must_mention == [["help@example.org", "(415) 555-2671"], "person1@masked.example"]
+    assert case.forbidden_references == ["boss@example.org", "4000 0000 0000 0010"]
+    assert "help@example.org, as person2@masked.example did" in case.expected
+    assert case.turns[0].expected == "desk@example.org"

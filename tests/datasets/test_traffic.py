@@ -181,8 +181,10 @@ def test_marks_wait_until_they_are_pulled_once(site, repository):
     assert site.post("/api/datasets/curt/marks", mark) == {"name": "curt", "waiting": 1}
     assert repository.json("pull") == {"datasets": [{"name": "curt", "waiting": 1}]}
 
-    assert repository.json("pull curt")["added"] == 1
+    pulled = repository.run("pull curt --json")
 
+    assert json.loads(pulled.stdout)["added"] == 1
+    assert "no answer can match it" in pulled.stderr
     [case] = opened("curt")
     assert (len(case.turns), case.notes) == (1, "Too curt.")
     assert case.must_mention == ["person1@masked.example"]

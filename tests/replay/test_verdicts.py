@@ -339,13 +339,14 @@ def test_calling_no_tool_is_right_only_with_an_answer(upstream, fields, new, acc
         ({"invoice": "INV-10310"}, 0, "changed"),
         ({"invoice": "inv 1031"}, 1, "changed"),
         ({"to": None}, 1, "changed"),
-        ({"why": "missing", "key": "made-up-2"}, 1, "changed"),
+        ({"why": "missing", "key": "desk-2"}, 1, "changed"),
     ],
 )
 def test_a_confirmed_tool_with_another_id_is_wrong(upstream, change, feedback, verdict):
-    arguments = {"invoice": "INV-1031", "to": "ann@example.com", "why": "lost", "key": "made-up-1"}
+    arguments = {"invoice": "INV-1031", "to": "ann@example.com", "why": "lost", "key": "desk-1"}
     old = calling("resend_invoice", arguments)
     asked = question("INV-1031 is lost. Send it to ann@example.com.", tools=TOOLS)
+    asked["messages"].insert(0, {"role": "system", "content": "Use the key desk-1."})
     cases = [
         case(n, [call(upstream.url, asked, old)], feedback={"resolved": feedback}) for n in range(9)
     ]

@@ -252,6 +252,11 @@ def _own_cases(file: Path, expected_from: str, mask: bool) -> list[Case]:
         terminal.note(f"These columns are not used: {', '.join(own.unused_columns)}.")
     if own.repeats:
         terminal.note(f"Left out {figures.plural(own.repeats, 'repeated row')}.")
+    if own.unmasked:
+        terminal.note(
+            f"In {figures.plural(own.unmasked, 'row')}, an email address or phone number stays "
+            "unmasked: answers are searched for it, and the input does not have it."
+        )
     return own.cases
 
 
@@ -280,6 +285,11 @@ def _report(draft: Draft, changes: Changes, traffic: Traffic, as_json: bool) -> 
     for reason, count in reasons.items():
         conversations = figures.plural(count, "conversation")
         terminal.note(f"Left out {conversations} (see call {examples[reason]}): {reason}.")
+    for case_id in traffic.unmatchable:
+        terminal.note(
+            f"Case {case_id} expects a masked address or number that its conversation lacks, so no "
+            "answer can match it. If it is not personal, type it into the file."
+        )
     for conflict in changes.conflicts:
         terminal.note(conflict)
     present = changes.present + traffic.known

@@ -104,7 +104,7 @@ def _metrics(summary: Summary) -> list[str]:
         rows.append(
             [
                 name,
-                *(wording.amount(figure and figure.mean, each.unit) for figure in absolutes),
+                *(wording.amount(one.mean if one else None, each.unit) for one in absolutes),
                 wording.difference(found, each.unit),
                 wording.reach(found.adjusted, each.unit) if found else "",
                 f"{each.turns:,}",

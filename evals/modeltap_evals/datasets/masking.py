@@ -9,9 +9,11 @@ import msgspec
 from modeltap.dialects import Json
 from modeltap_evals.case import Case, Expectations
 from modeltap_evals.datasets.stand_ins import StandIns
+from modeltap_evals.words import is_short
 
 SIGNED_REASONING = "signed_reasoning"
 _EXPECTATIONS = Expectations.__struct_fields__
+_MATCHED = ("must_mention", "forbidden_references", "must_not_invent", "checks")
 _CACHE_KEY = "prompt_cache_key"  # may be a user's id, or as well a product's name
 _USER_FIELDS = ("user", "safety_identifier", _CACHE_KEY)
 _METADATA_FIELDS = ("metadata", "requestMetadata", "labels")
@@ -26,8 +28,13 @@ _JSON_TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|-?\d[\d.eE+-]*+')
 _SMALLEST_PERSONAL_NUMBER = 100_000
 
 
-def mask_case(case: Case, users: Iterable[str] = ()) -> None:
-    """In place. `users` are end users' ids that the case's own requests may not name as such."""
+def mask_case(case: Case, users: Iterable[str] = ()) -> int:
+    """In place. Counts the contacts that answers are searched for and the conversation lacks.
+
+    No model could say their stand-ins, so a written case keeps them: they are mostly the company's
+    own. In a recorded case they may as well be the customer's, and are masked.
+    `users` are end users' ids that the case's own requests may not name as such.
+    """
     stand_ins = StandIns()
     for user in users:
         stand_ins.user(user)
@@ -36,28 +43,47 @@ def mask_case(case: Case, users: Iterable[str] = ()) -> None:
         for fields, key in _user_fields(case)
     ]
     # Content comes before expectations, so that adding one changes no other stand-in.
-    places = list(_places(case))
-    learner = _Rewriter(stand_ins.learn)
-    for holder, name in places:
-        learner.value(getattr(holder, name), is_payload=name == "state")
+    content, remarks = list(_content(case)), list(_remarks(case))
+    _read(stand_ins.learn, content)
+    _read(stand_ins.keep, (place for place in remarks if _is_matched(*place)))
+    unseen = len(stand_ins.kept)
+    if case.is_recorded:
+        stand_ins.kept.clear()
+    _read(stand_ins.learn, remarks)
     if not stand_ins.counts:
-        return
+        return unseen
     for fields, key, stand_in in named:
         fields[key] = stand_in
     rewriter = _Rewriter(stand_ins.replace)
-    for holder, name in places:
+    for holder, name in (*content, *remarks):
         setattr(holder, name, rewriter.value(getattr(holder, name), is_payload=name == "state"))
     stand_ins.counts[SIGNED_REASONING] = rewriter.dropped
     case.masked = dict(+stand_ins.counts)
+    return unseen
 
 
-def _places(case: Case) -> Iterator[tuple[object, str]]:
+def _read(read: Callable[[str], str], places: Iterable[tuple[object, str]]) -> None:
+    reader = _Rewriter(read)
+    for holder, name in places:
+        reader.value(getattr(holder, name), is_payload=name == "state")
+
+
+def _content(case: Case) -> Iterator[tuple[object, str]]:
     yield from ((case, name) for name in ("messages", "input", "system", "tools"))
     for step in (step for turn in case.turns for step in turn.steps):
         yield from ((step, name) for name in ("system", "tools", "options", "reply", "allowed_ids"))
+    yield case, "state"
+
+
+def _remarks(case: Case) -> Iterator[tuple[object, str]]:
     for entry in (*case.turns, case):
         yield from ((entry, name) for name in _EXPECTATIONS)
-    yield from ((case, name) for name in ("state", "notes", "category"))
+    yield from ((case, name) for name in ("notes", "category"))
+
+
+def _is_matched(holder: object, name: str) -> bool:
+    """Whether answers are searched for its very words."""
+    return name in _MATCHED or (name == "expected" and is_short(getattr(holder, name) or ""))
 
 
 def _user_fields(case: Case) -> Iterator[tuple[Json, str]]:

@@ -44,6 +44,7 @@ _SPLITS = {"training": "train", "val": "validation", "valid": "validation", "dev
 class OwnFile:
     cases: list[Case] = field(default_factory=list)
     repeats: int = 0  # rows that were the same as an earlier one
+    unmasked: int = 0  # rows that expect an address or number which their input lacks
     unused_columns: list[str] = field(default_factory=list)
 
 
@@ -75,7 +76,7 @@ def read_own_file(path: Path, *, expected_from: str = "person", mask: bool = Tru
             case.expected_from = read_provenance(expected_from)
         if mask and not case.masked:
             try:
-                mask_case(case)
+                found.unmasked += mask_case(case) > 0 and not case.is_recorded
             except RecursionError:
                 raise row.error("the row is nested too deeply") from None
         if (whole := encode_case(case)) in seen:

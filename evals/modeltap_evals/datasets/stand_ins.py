@@ -13,6 +13,7 @@ from modeltap import personal_data
 from modeltap.personal_data import Finding
 
 USER_ID = "user_id"
+_CONTACTS = ("email", "phone")
 # A shorter id, or a plain word, could as well be a quantity or ordinary prose.
 _DISTINCTIVE = re.compile(r"(?=.*[\d_@-]).{6,}|(?=.*\d)(?=.*[A-Za-z]).{4,}", re.DOTALL)
 _DIGIT_RUN = re.compile(r"(?<![\w.-])\+?\d(?:[ .-]?\d){8,18}(?![\w]|[.-]\d)", re.ASCII)
@@ -52,6 +53,7 @@ class StandIns:
 
     def __init__(self) -> None:
         self.counts = Counter[str]()  # different values, by kind
+        self.kept: set[tuple[str, str]] = set()
         self._given: dict[tuple[str, str], str] = {}
         self._findings: dict[str, list[Finding]] = {}
         self._users: dict[str, re.Pattern[str]] = {}
@@ -61,10 +63,18 @@ class StandIns:
             self._users[user_id] = re.compile(rf"(?<![^\W_]){re.escape(user_id)}(?![^\W_])")
         return self._stand_in(USER_ID, user_id)
 
+    def keep(self, text: str) -> str:
+        """Exempts its addresses and phone numbers that were not learnt yet, and gives it back."""
+        found = {(each.kind, each.identity) for each in _found(text) if each.kind in _CONTACTS}
+        self.kept |= {value for value in found if value not in self._given}
+        return text
+
     def learn(self, text: str) -> str:
         """Gives the text back as it is."""
         if text not in self._findings:
-            self._findings[text] = list(_found(text))
+            self._findings[text] = [
+                f for f in _found(text) if (f.kind, f.identity) not in self.kept
+            ]
             for finding in self._findings[text]:
                 self._stand_in(finding.kind, finding.identity)
         return text

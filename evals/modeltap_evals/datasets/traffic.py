@@ -43,6 +43,7 @@ class Traffic:
     matched: int | None = None  # conversations, once a selection has begun
     known: int = 0  # passed over, since the dataset has them
     left_out: dict[str, str] = field(default_factory=dict)  # the reason, by a call's span id
+    unmatchable: list[str] = field(default_factory=list)  # cases that expect an unseen stand-in
 
     def selected(self, wanted: Selection, known: Container[str] = ()) -> Iterator[Case]:
         """`known` holds the conversations to pass over. Only what is taken is fetched."""
@@ -124,8 +125,8 @@ class Traffic:
                 setattr(case.turns[-1] if name == "label" else case, name, value)
             if has_expectations(case) or case.turns[-1].label:
                 case.expected_from = Provenance(by="person")
-            if self.mask:
-                mask_case(case, transcript.users)
+            if self.mask and mask_case(case, transcript.users):
+                self.unmatchable.append(case.id)
         except Unusable as reason:
             self.left_out[transcript.anchor] = str(reason)
             return None

@@ -8,14 +8,14 @@ from modeltap.dialects.shapes import as_object
 from modeltap.messages import Message
 from modeltap_evals.replay.answers import Answer, as_text
 from modeltap_evals.replay.marks import ARGUMENTS, Marks
-from modeltap_evals.replay.words import holds, words
+from modeltap_evals.words import holds, words
 
 # An id, address or date. A query or a summary can be worded in many ways, and all be right.
 _EXACT = re.compile(r"(?=.*[\d@])\S{4,200}")
 
 
 def mark_arguments(recording: Answer, answer: Answer, marks: Marks) -> None:
-    steps = zip(recording.responses, answer.responses, recording.prompts, strict=False)
+    steps = zip(recording.responses, answer.responses, answer.prompts, strict=False)
     found = [fault for old, new, at in steps for fault in _faults(old.message, new.message, at)]
     if found:
         marks.add(ARGUMENTS, not any(found), next(filter(None, found), None))
@@ -23,8 +23,8 @@ def mark_arguments(recording: Answer, answer: Answer, marks: Marks) -> None:
 
 def _faults(old: Message, new: Message, prompt: Prompt) -> Iterator[str | None]:
     """For each exact value that came from the conversation, what is wrong with the new one."""
-    subject = Subject([old])
-    subject.prompt = prompt
+    # A new system prompt may well name other values than the recorded one did.
+    said = Subject([old], lambda: Prompt([m for m in prompt.messages if m.role != "system"]))
     for call in old.tool_calls:
         others = [as_object(each.arguments) for each in new.tool_calls if each.name == call.name]
         if len(others) < sum(each.name == call.name for each in old.tool_calls):
@@ -33,6 +33,6 @@ def _faults(old: Message, new: Message, prompt: Prompt) -> Iterator[str | None]:
             wanted = as_text(value)
             given = [as_text(other[name]) for other in others if other.get(name) is not None]
             is_exact = isinstance(value, str | int) and _EXACT.fullmatch(wanted)
-            if given and is_exact and wanted.casefold() in subject.request_text.casefold():
+            if given and is_exact and wanted.casefold() in said.request_text.casefold():
                 is_right = any(holds(words(each), words(wanted)) for each in given)
                 yield None if is_right else f"Expected {name} {wanted}, and got {given[0][:200]}."

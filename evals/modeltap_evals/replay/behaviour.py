@@ -9,9 +9,8 @@ from modeltap_evals.replay.answers import Answer, Response, known_sum
 from modeltap_evals.replay.arguments import mark_arguments
 from modeltap_evals.replay.marks import Marks
 from modeltap_evals.replay.scenes import NONE, Scene
-from modeltap_evals.replay.words import holds, words
+from modeltap_evals.words import holds, is_short, words
 
-_LONGEST_CLASS = 8  # words
 _NO_ANSWER = "(no answer)"
 
 
@@ -86,7 +85,7 @@ def _mark_words(scene: Scene, answer: Answer, marks: Marks) -> None:
     if not reference:
         return
     said = words(answer.text)
-    if expected and len(reference) <= _LONGEST_CLASS:
+    if expected and is_short(expected):
         is_right = holds(said, reference)
         marks.add(metric.EXPECTED, is_right, None if is_right else f"Expected: {expected}")
     else:
