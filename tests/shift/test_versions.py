@@ -36,6 +36,16 @@ def test_an_edit_is_a_new_version_and_a_filling_is_not(template, edit):
     ]
 
 
+def test_a_sentence_added_after_a_short_name_is_an_edit():
+    sender, names = Sender(), ["Bob", "Al", "Farid", "Dr. Okafor", "Grace van Dam"]
+    for added in ("", " Never discuss refunds."):
+        for name in names * 6:
+            sender.send(f"{RULES}The customer is {name}.{added}")
+    old, new = sender.versions[0], sender.versions[-1]
+    assert old != new
+    assert sender.versions == [old] * 30 + [new] * 30
+
+
 def test_prompts_live_side_by_side():
     sender, rng = Sender(), random.Random(1)
     for _ in range(60):

@@ -12,7 +12,11 @@ MAX_CHARS = 200_000
 _LONGEST_VALUE = 120
 _MOST_TRIES = 2000
 _MARK = re.compile(f"([{VALUE}{PASSAGE}])")
-_SENTENCE_BREAK = re.compile(r"\n|[。！？]|\w{4}[.!?] +\w|\d[.!?] +[^\W\d]+ [^\W\d]")
+# A short word before a full stop may be a title, as in "Dr. Ada Lee", unless a sentence follows.
+_SENTENCE_BREAK = re.compile(
+    r"\n|[。！？]|\w{4}[.!?] +\w|\d[.!?] +[^\W\d]+ [^\W\d]"
+    r"|\w\w[.!?] +[A-Z]\w*(?: [a-z]{1,3}){0,4} [a-z]{4}"
+)
 _WEEKDAY = r"""(?:(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day|Mon|Tue|Wed|Thu|Fri|Sat|Sun
     |(?:Mon|Diens|Donners|Frei|Sams|Sonn)tag|Mittwoch|(?:lun|mar|mercre|jeu|vendre|same)di|dimanche
     |lunes|martes|miércoles|jueves|viernes|sábado|domingo)"""
