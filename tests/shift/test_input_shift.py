@@ -42,9 +42,9 @@ def ask(rng, subject):
 class App:
     """Four usual days of 150 conversations, and then whatever a test adds."""
 
-    def __init__(self, collector, name, subjects=USUAL, categories=False, user=None):
+    def __init__(self, collector, name, subjects=USUAL, categories=False, user=None, texts=()):
         self.collector, self.name, self.categories, self.user = collector, name, categories, user
-        self.rng = random.Random(name)
+        self.rng, self.texts = random.Random(name), texts
         self.send(subjects, 600, hours=(96, 0))
 
     def send(self, subjects, times, hours=(12, 0), user=None, text=None):
@@ -54,7 +54,8 @@ class App:
             headers = {"x-modeltap-user": user or self.user or str(self.rng.random())}
             headers |= {"x-modeltap-category": subject} if self.categories else {}
             at = END.timestamp() - 3600 * self.rng.uniform(*hours)
-            request = question(text or ask(self.rng, subject))
+            usual = self.rng.choice(self.texts) if self.texts else None
+            request = question(text or usual or ask(self.rng, subject))
             made.append(exchange(request, app=self.name, headers=headers, at=at))
         self.collector.add(*made)
         self.collector.derive()
@@ -121,6 +122,43 @@ def test_a_language_without_spaces(shared):
     app.send(["签证"], 25)
     name = app.check()[0]["new_topic"].causes[0].value
     assert any(word in name for word in SUBJECTS["签证"].split())
+
+
+def test_a_new_topic_is_one_cause_with_whole_phrases_and_counts_every_copy(shared):
+    app = App(shared, "phrases", ["账单", "配送"])
+    for opening in ("请问", "你好，", "麻烦看看"):
+        for text in ("比特币钱包怎么充值", "比特币可以提现吗", "以太坊可以提现吗"):
+            app.send(["签证"], 6, hours=(24, 0), text=opening + text)
+    topic = app.check()[0]["new_topic"]
+    [cause] = topic.causes
+    assert {"比特币", "可以提现吗"} <= set(cause.value.split(", "))
+    window = shared.get("/api/calls", app="phrases", since=topic.since.isoformat())["total"]
+    assert topic.calls == window
+    assert cause.calls == pytest.approx(54, abs=5)
+
+
+def test_a_new_topic_among_few_wordings(shared):
+    buttons = ["Track my parcel", "Reset my password", "Show my invoice", "Talk to a person"]
+    app = App(shared, "buttons", texts=buttons)
+    app.send(USUAL, 40, text="Win free prizes at our casino")
+    assert app.check() == ({}, {"new_topic"})
+    for text in ("Buy bitcoin", "Sell my bitcoin", "Open a bitcoin wallet"):
+        app.send(USUAL, 20, text=text)
+    assert app.check()[0]["new_topic"].causes[0].value.startswith("bitcoin")
+
+
+def test_a_lasting_shift_keeps_its_start_in_its_words_and_links(shared):
+    app = App(shared, "days", categories=True)
+    app.send(USUAL, 600, hours=(192, 96))
+    app.send(["billing"], 600, hours=(72, 0))
+    alerts = shared.post("/api/drift/backtest", {"app": "days"})["alerts"]
+    [alert] = [each for each in alerts if each["signal"] == "category_mix"]
+    since, [cause] = datetime.fromisoformat(alert["since"]), alert["causes"]
+    assert END - since > 2.5 * DAY
+    total = shared.get("/api/calls", app="days", since=alert["since"])["total"]
+    assert alert["summary"].endswith(f"{since:%b %H:%M} UTC, over {total:,} conversations.")
+    listed = shared.get("/api/calls", **cause["filter"])["total"]
+    assert cause["calls"] == pytest.approx(listed, rel=0.1)
 
 
 def test_without_content_only_categories_are_watched(shared):

@@ -9,7 +9,9 @@ from modeltap_collector.drift import lifecycle
 from modeltap_collector.drift.findings import Finding
 from modeltap_collector.drift.ledger import Case
 from modeltap_collector.drift.observations import Scope
+from modeltap_collector.shift.samples import Traffic
 from modeltap_collector.shift.signals import find_shifts
+from modeltap_collector.shift.windows import start_at
 from modeltap_collector.store import Store
 
 SHIFT_SIGNALS = ("category_mix", "new_topic")
@@ -73,7 +75,7 @@ def look(
     for name, earlier in own.items():
         last = max(earlier, key=lambda case: case.alert.opened_at, default=None)
         if finding := findings.get(name):
-            if new := _follow(scope, last, finding, at):
+            if new := _follow(Traffic(store, *scope, at), scope, last, finding):
                 lifecycle.join_incident(new.alert, (case.alert for case in cases))
                 cases.append(new)
         elif last and name in shifts.judged and _has_recovered(last, at):
@@ -81,8 +83,9 @@ def look(
     return sorted(shifts.judged)
 
 
-def _follow(scope: Scope, last: Case | None, finding: Finding, at: datetime) -> Case | None:
+def _follow(traffic: Traffic, scope: Scope, last: Case | None, finding: Finding) -> Case | None:
     """Carry the finding into the signal's last alert, or give back a new one."""
+    at = traffic.end
     for example in finding.examples:
         example.text = ""  # read from the call when it is shown
     if last is None:
@@ -90,12 +93,12 @@ def _follow(scope: Scope, last: Case | None, finding: Finding, at: datetime) -> 
     if last.alert.ended_at is None and _has_worsened(last, finding):
         lifecycle.end(last, finding.since)
     elif last.alert.ended_at is None:
-        finding.since = min(finding.since, last.alert.since)
+        start_at(finding, min(finding.since, last.alert.since), traffic)
         lifecycle.restate(last, finding)
         return None
     elif at <= last.alert.ended_at:
         return None
-    finding.since = max(finding.since, last.alert.ended_at or finding.since)
+    start_at(finding, max(finding.since, last.alert.ended_at or finding.since), traffic)
     return lifecycle.open_case(scope, finding, at)
 
 

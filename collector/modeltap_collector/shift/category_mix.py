@@ -68,12 +68,13 @@ def find(windows: Windows, given: Labelled, false_alarm_rate: float) -> Finding 
         return None
     first = moved[0]
     finding = windows.finding(SIGNAL, given.recent, given.now == first, float(mix.before[first]))
+    lately = given.now[[each.started_at >= finding.since for each in given.recent]]
     causes = [
         Cause(
             dimension=given.dimension,
             value=given.names[n],
             share=float(2 * abs(moves[n]) / np.abs(moves).sum()),
-            calls=round(float(mix.after[n]) * windows.conversations),
+            calls=round(float(np.mean(lately == n)) * finding.calls),
             filter=finding.filter | {given.dimension: given.names[n]},
         )
         for n in moved[:_MOST_CAUSES]

@@ -1,73 +1,88 @@
 """The `new_topic` signal: users have started to ask about something else."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from statistics import NormalDist, median
 from zlib import crc32
 
 import numpy as np
 
 from modeltap_collector.drift.findings import Cause, Finding
-from modeltap_collector.shift.novelty import Novelty, novelty
+from modeltap_collector.shift.novelty import novelty
 from modeltap_collector.shift.samples import Sampled
-from modeltap_collector.shift.terms import Bags, Flags, Ints, words_of
-from modeltap_collector.shift.topics import is_filler, name_of, spellings
+from modeltap_collector.shift.terms import Bags, Flags, Hashes, Ints, words_of
+from modeltap_collector.shift.topics import is_filler, name_from, spellings
 from modeltap_collector.shift.windows import FEWEST_EARLIER, FEWEST_RECENT, Windows, put_in_words
 
 SIGNAL = "new_topic"
 _FEWEST_USERS = 6
+_FEWEST_WORDINGS = 3
 _FEWEST_IN_CAUSE = 3
 _MOST_CAUSES = 5
-_EXAMPLES_A_CAUSE = 4
+_EXAMPLES_A_CAUSE, _READ_A_CAUSE = 6, 30
+_LEAST_LIFT = 8  # how many times commoner in a topic's messages a word of its name is
 _CONTROL_DAYS = 5
 _USUAL_Z = 1.2
 
 
 def can_judge(windows: Windows) -> bool:
-    recent, earlier = (
-        {each.terms for each in sample if each.terms}
-        for sample in (windows.recent, windows.earlier)
-    )
+    recent, earlier = _worded(windows.recent), _worded(windows.earlier)
     return len(recent) >= FEWEST_RECENT and len(earlier) >= FEWEST_EARLIER
 
 
 def find(windows: Windows, false_alarm_rate: float) -> Finding | None:
-    pool, recent = _distinct(windows)
+    now, before = _worded(windows.recent), _worded(windows.earlier)
+    wordings, old_wordings = ({each.terms for each in sample} for sample in (now, before))
+    # Where users pick from few wordings, as with buttons, copies are all that there is to count.
+    is_varied = len(wordings) >= FEWEST_RECENT and len(old_wordings) >= FEWEST_EARLIER
+    pool = _distinct([*before, *now]) if is_varied else [*before, *now]
+    recent = np.array([each.started_at >= windows.start for each in pool], bool)
     if min(recent.sum(), (~recent).sum()) < FEWEST_RECENT:
         return None
     bags = Bags.of([each.terms for each in pool])
     found, limit = novelty(bags, recent), -NormalDist().inv_cdf(false_alarm_rate)
     if found.z < limit or found.z < limit * _restlessness(pool, recent):
         return None
-    is_new = bags.holding(found.terms)
-    if np.count_nonzero(is_new & recent) < _FEWEST_USERS:
+    voters = [pool[n].terms for n in np.flatnonzero(bags.holding(found.terms) & recent)]
+    if len(voters) < _FEWEST_USERS:
         return None
-    now = np.flatnonzero(recent)
-    before = float(is_new[~recent].mean())
-    finding = windows.finding(SIGNAL, [pool[n] for n in now], is_new[now], before)
-    groups = list(_groups(bags, found, recent))
-    shown = [pool[n] for _, members in groups for n in members[:_EXAMPLES_A_CAUSE]]
-    finding.examples = windows.traffic.texts(shown)
-    spelling = spellings(words_of(example.text) for example in finding.examples)
+    if not is_varied and len(set(voters) - old_wordings) < _FEWEST_WORDINGS:
+        return None
+    return _describe(windows, now, before, bags.vocabulary[found.terms])
+
+
+def _describe(windows: Windows, now: list[Sampled], before: list[Sampled], new: Hashes) -> Finding:
+    """The figures count every copy of a message, as the list of calls does."""
+    bags = Bags.of([each.terms for each in (*now, *before)])
+    terms, recent = np.searchsorted(bags.vocabulary, new), np.arange(bags.size) < len(now)
+    is_new = bags.holding(terms)
+    finding = windows.finding(SIGNAL, now, is_new[recent], float(is_new[~recent].mean()))
     causes = []
-    for terms, members in groups:
-        if words := [spelling[term] for term in terms if term in spelling]:
-            share = len(members) / np.count_nonzero(is_new & recent)
-            cause = Cause(dimension="topic", value=name_of(words), share=float(share))
+    for members in _groups(bags, terms, recent):
+        newest = [now[n] for n in np.flatnonzero(members)[::-1][:_READ_A_CAUSE]]
+        examples = windows.traffic.texts(newest)
+        texts = [example.text for example in examples]
+        finding.examples += list({e.text: e for e in examples}.values())[:_EXAMPLES_A_CAUSE]
+        spelling = spellings(map(words_of, texts))
+        ranked = [spelling[term] for term in _telling(bags, terms, members) if term in spelling]
+        if ranked:
+            share = float(members.sum() / np.count_nonzero(is_new & recent))
+            cause = Cause(dimension="topic", value=name_from(ranked, texts), share=share)
             cause.calls = round(share * finding.after * finding.calls)
-            cause.filter = finding.filter | {"q": words[0]}
+            cause.filter = finding.filter | {"q": ranked[0]}
             causes.append(cause)
     finding.filter = causes[0].filter if causes else finding.filter
     names = "; ".join(cause.value for cause in causes[:3])
     return put_in_words(finding, f"New topic ({names})" if names else "A new topic", causes)
 
 
-def _distinct(windows: Windows) -> tuple[list[Sampled], Flags]:
+def _worded(sample: Sequence[Sampled]) -> list[Sampled]:
+    return [each for each in sample if each.terms]
+
+
+def _distinct(sample: Sequence[Sampled]) -> list[Sampled]:
     """Each message once, oldest first. A random copy stays, so that neither side is favoured."""
-    both = [each for each in (*windows.earlier, *windows.recent) if each.terms]
-    both.sort(key=lambda each: crc32(each.span_id.encode()))
-    pool = sorted({each.terms: each for each in both}.values(), key=lambda each: each.microsecond)
-    start = windows.start.timestamp() * 1e6
-    return pool, np.array([each.microsecond >= start for each in pool], bool)
+    shuffled = sorted(sample, key=lambda each: crc32(each.span_id.encode()))
+    return sorted({each.terms: each for each in shuffled}.values(), key=lambda e: e.microsecond)
 
 
 def _restlessness(pool: Sequence[Sampled], recent: Flags) -> float:
@@ -84,17 +99,31 @@ def _restlessness(pool: Sequence[Sampled], recent: Flags) -> float:
     return 1 if usual < _USUAL_Z else usual * max(recent.sum() / sizes[controls].mean(), 1) ** 0.5
 
 
-def _groups(bags: Bags, found: Novelty, recent: Flags) -> Iterator[tuple[list[int], Ints]]:
-    """The messages around each of the surest words, with the terms that mark them out."""
-    left, given = recent.copy(), 0
-    rarity = np.log(bags.size / bags.counts())
-    for term in found.terms[: 4 * _MOST_CAUSES]:
+def _groups(bags: Bags, terms: Ints, recent: Flags) -> list[Flags]:
+    """The messages around each of the surest words, largest first. Shared new words join two."""
+    groups: list[Flags] = []
+    left = recent.copy()
+    for term in terms[: 4 * _MOST_CAUSES]:
         members = bags.holding(np.array([term])) & left
-        if given < _MOST_CAUSES and members.sum() >= _FEWEST_IN_CAUSE:
-            left &= ~members
-            given += 1
-            counts = bags.counts(members)
-            telling = np.where((counts > 1) & ~is_filler(bags.vocabulary), counts * rarity, 0)
-            telling[term] = np.inf
-            ranked = np.argsort(-telling, kind="stable")[: np.count_nonzero(telling)]
-            yield bags.vocabulary[ranked].tolist(), np.flatnonzero(members)[::-1]
+        for group in groups:
+            akin = bags.holding(terms[bags.counts(group)[terms] > 1]) & members
+            if 2 * akin.sum() > members.sum():
+                group |= members
+                break
+        else:
+            if members.sum() < _FEWEST_IN_CAUSE:
+                continue
+            groups.append(members)
+        left &= ~members
+    return sorted(groups, key=lambda group: -int(group.sum()))[:_MOST_CAUSES]
+
+
+def _telling(bags: Bags, new_terms: Ints, members: Flags) -> list[int]:
+    """The terms that mark the messages out, led by the commonest new one."""
+    counts = bags.counts(members)
+    weights = counts * np.log(bags.size / bags.counts())
+    is_general = counts / members.sum() < _LEAST_LIFT * bags.counts(~members) / (~members).sum()
+    weights[(counts < 2) | is_general | is_filler(bags.vocabulary)] = 0
+    weights[new_terms[weights[new_terms].argmax()]] = np.inf
+    ranked = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+    return [int(term) for term in bags.vocabulary[ranked]]

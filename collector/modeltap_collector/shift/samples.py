@@ -58,6 +58,9 @@ class Traffic:
             FROM openers WHERE {where} GROUP BY day ORDER BY day SETTINGS final = 0"""
         return self.store.rows(query, where.parameters, type=Day)
 
+    def conversations(self, since: datetime) -> int:
+        return votes(self.days(since), by_user=False)
+
     def sample(
         self, period: Period, size: int, available: int, by_user: bool, skip: Sequence[Period] = ()
     ) -> list[Sampled]:

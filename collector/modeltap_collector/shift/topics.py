@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from modeltap_collector.shift.terms import Bags, Flags, Floats, Hashes, Ints, packed, term_of
 from modeltap_collector.store import Store
+from modeltap_collector.words import fold
 
 MAX_TOPICS = 100
 LEARN_FROM = 400  # distinct messages that fit no topic
@@ -20,6 +21,7 @@ _ROUNDS = 8
 _SMALLEST_TOPIC = 10
 _TERMS_A_TOPIC = 25
 _NAME_WORDS = 3
+_LONGEST_PHRASE, _PHRASE_SHARE = 12, 0.8
 _LEAST_FIT = 0.06
 _COHESION = 0.35  # the share of a cluster that must have its leading word
 # English gets this help; in any language, common words weigh little.
@@ -109,14 +111,49 @@ def name_of(ranked_words: Sequence[str]) -> str:
     """The leading words. Pairs of characters that overlap are joined up again."""
     parts: list[str] = []
     for word in ranked_words[: 3 * _NAME_WORDS]:
-        is_pair = len(word) == 2 and word[0] >= "\u0e00"
-        for position, part in enumerate(parts if is_pair else ()):
+        for position, part in enumerate(parts if _is_pair(word) else ()):
             if part[-1] == word[0] or part[0] == word[1]:
                 parts[position] = part + word[1] if part[-1] == word[0] else word[0] + part
                 break
         else:
             parts.append(word)
     return ", ".join(parts[:_NAME_WORDS])
+
+
+def name_from(ranked_words: Sequence[str], texts: Sequence[str]) -> str:
+    """The leading words. A pair of characters grows to the phrase that most of its uses share."""
+    runs = [run for text in texts for run in fold(text).replace("  ", "").split()]
+    parts: list[str] = []
+    for word in ranked_words:
+        if len(parts) == _NAME_WORDS:
+            break
+        if not _is_pair(word):
+            parts.append(word)
+        elif not any(word in part for part in parts):
+            phrase = _phrase(word, [run for run in runs if word in run])
+            if not any(phrase[n : n + 2] in part for n in range(len(phrase) - 1) for part in parts):
+                parts.append(phrase)
+    return ", ".join(parts)
+
+
+def _is_pair(word: str) -> bool:
+    return len(word) == 2 and word[0] >= "\u0e00"
+
+
+def _phrase(phrase: str, runs: Sequence[str]) -> str:
+    while len(phrase) < _LONGEST_PHRASE:
+        longer = Counter(
+            run[start : start + len(phrase) + 1]
+            for run in runs
+            if (at := run.find(phrase)) >= 0
+            for start in (at - 1, at)
+            if 0 <= start < len(run) - len(phrase)
+        )
+        best, uses = max(longer.items(), key=lambda pair: pair[1], default=("", 0))
+        if uses < max(_PHRASE_SHARE * len(runs), 2):
+            break
+        phrase = best
+    return phrase
 
 
 def _clusters(bags: Bags) -> Iterable[tuple[list[int], list[float]]]:

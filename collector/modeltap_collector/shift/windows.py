@@ -23,7 +23,6 @@ class Windows:
     start: datetime  # of the recent window
     recent: list[Sampled]  # one for each user, oldest first
     earlier: list[Sampled]
-    conversations: int  # in the recent window, sampled or not
 
     def finding(
         self, signal: str, sample: Sequence[Sampled], hits: Flags, before: float
@@ -42,7 +41,7 @@ class Windows:
             summary="",
             since=since,
             until=traffic.end,
-            calls=round(self.conversations * (len(sample) - first) / len(sample)),
+            calls=traffic.conversations(since),
             before=before,
             after=after,
             filter=scope | {"since": since.isoformat()},
@@ -90,15 +89,28 @@ class Sampler:
         earlier = traffic.sample(
             (oldest, start), _EARLIER_SAMPLE, votes(usual, by_user), by_user, skip
         )
-        conversations = sum(day.conversations for day in days if day.day < length)
-        return Windows(traffic, start, recent, earlier, conversations)
+        return Windows(traffic, start, recent, earlier)
 
 
 def put_in_words(finding: Finding, subject: str, causes: Sequence[Cause]) -> Finding:
-    since = finding.since
     finding.causes = list(causes)
-    finding.summary = (
-        f"{subject} {finding.before:.1%} → {finding.after:.1%} of conversations "
-        f"since {since.day} {since:%b %H:%M} UTC, over {finding.calls:,} conversations."
-    )
+    move = f"{finding.before:.1%} → {finding.after:.1%} of conversations"
+    finding.summary = f"{subject} {move} {_period(finding)}"
     return finding
+
+
+def start_at(finding: Finding, since: datetime, traffic: Traffic) -> None:
+    """One look sees only its own window. Give the finding the start that its alert has."""
+    if since == finding.since:
+        return
+    move, calls = finding.summary.removesuffix(_period(finding)), traffic.conversations(since)
+    for cause in finding.causes:
+        cause.calls = round(cause.calls * calls / max(finding.calls, 1))
+        cause.filter["since"] = since.isoformat()
+    finding.since, finding.calls, finding.filter["since"] = since, calls, since.isoformat()
+    finding.summary = move + _period(finding)
+
+
+def _period(finding: Finding) -> str:
+    since = finding.since
+    return f"since {since.day} {since:%b %H:%M} UTC, over {finding.calls:,} conversations."
