@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modeltap_collector.drift.causes import Slice, Tally, rank
+from modeltap_collector.drift.causes import FAILED_TOOL, Slice, Tally, rank
 
 EARLIER, LEAD_IN, WINDOW = range(3)
 SEEN = datetime(2027, 1, 1, tzinfo=UTC)
@@ -90,6 +90,14 @@ def test_a_kind_that_is_as_bad_as_ever_is_not_blamed_for_anothers_move():
         return ranked(rng, np.where(kind == "bad", 0.5, moved), category=kind)
 
     assert set(firsts(make)) == {("category", "moved")}
+
+
+def test_a_tool_that_every_task_uses_is_blamed_for_the_tasks_in_which_it_fails():
+    rng = np.random.default_rng(0)
+    fails = rng.random(len(PERIOD)) < np.where(PERIOD == WINDOW, 0.5, 0.02)
+    tools = {"tool": np.full(len(PERIOD), "forecast"), FAILED_TOOL: np.where(fails, "forecast", "")}
+    [cause] = ranked(rng, np.where(fails, 0.5, 0.01), **tools)
+    assert (cause.dimension, cause.value, cause.first_seen) == ("tool", "forecast", None)
 
 
 sums = st.floats(-1e6, 1e6)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from modeltap_collector.calls.catalog import KEYS_TYPE
 from modeltap_collector.calls.conditions import MODEL_SQL
-from modeltap_collector.drift.causes import Slice
+from modeltap_collector.drift.causes import FAILED_TOOL, Slice
 from modeltap_collector.drift.clock import HOUR, hour_sql, time_of
 from modeltap_collector.drift.episodes import Episode
 from modeltap_collector.drift.findings import Example
@@ -23,6 +23,7 @@ _ENOUGH_ITEMS, _FEWEST_HOURS = 200_000, 2
 _SLICES_PER_DIMENSION = 20
 _WORST_CONVERSATIONS = 20
 _TOOL_SET_DIGITS = 8
+_FAILED_TOOLS = "arrayFilter((n, bad) -> bad, turn.tool_results.name, turn.tool_results.error)"
 
 
 class _Actor(Struct):
@@ -132,6 +133,8 @@ def _facts(selection: Selection, measure: Measure) -> str:
         "tag": "tags",
         "tool": "[]" if measure.source == "tools" else "turn.tool_results.name",
     }
+    if measure.source == "tasks":  # every task may use the tool whose failures make some longer
+        lists[FAILED_TOOL] = _FAILED_TOOLS
     single = ", ".join(f"('{name}', toString(ifNull({sql}, '')))" for name, sql in columns.items())
     several = ", ".join(
         f"arrayMap(each -> ('{name}', toString(each)), arrayDistinct({sql}))"
@@ -169,6 +172,7 @@ def worst_conversations(
     selection = Selection(*window, scope)
     is_rate = measure.kind == "rate"
     badness = "-value" if measure.unit == "score" else f"{direction} * value"
+    called_at = "called_at" if measure.source == "tools" else "at"
     shown = "exp(worst.3)" if measure.is_logarithmic else "worst.3"
     query = f"""
         SELECT
@@ -176,7 +180,7 @@ def worst_conversations(
             nullIf(conversation, '') AS conversation_id
         FROM (
             SELECT
-                argMax((at, span_id, value), ({badness}, at)) AS worst,
+                argMax(({called_at}, span_id, value), ({badness}, at)) AS worst,
                 {"sum" if is_rate else "max"}({badness}) AS rank,
                 any(conversation_id) AS conversation
             FROM ({selection.values(measure)})

@@ -12,12 +12,14 @@ from msgspec import Struct
 
 from modeltap_collector.drift.findings import Cause
 
+FAILED_TOOL = "failed_tool"  # the tasks in which a tool failed; shown as that `tool`
 # Where two explain a move equally well, the earlier one names the change more exactly.
 DIMENSIONS = (
     "served_model",
     "prompt_version",
     "parameters",
     "tool",
+    FAILED_TOOL,
     "tool_set",
     "upstream",
     "release",
@@ -27,7 +29,7 @@ DIMENSIONS = (
     "user",
 )
 MOST_CAUSES = 5
-_LEAST_SHARE = 0.25
+_LEAST_SHARE, _NEARLY_ALL = 0.25, 0.9
 _CERTAINTY = 7.0  # a squared z-score, before allowing for the number of candidates
 _NOVELTY_BONUS = 4.0
 _PRECEDENCE = 0.004  # the share of its strength that a dimension loses for each place in the order
@@ -53,25 +55,35 @@ class Slice(Struct):
     first_seen: datetime
 
 
-def rank(whole: Slice, slices: Sequence[Slice], direction: int) -> list[Cause]:
-    """`whole` holds all observations. The result is empty where nothing stands out."""
+def rank(whole: Slice, slices: Sequence[Slice], direction: int, subject: str = "") -> list[Cause]:
+    """`whole` holds all observations. The result is empty where nothing stands out.
+
+    `subject` is the dimension that the signal is about. An app's only tool is still the broken one.
+    """
     if direction * whole.window.total <= 0:
         return []
     move = _Move(whole, direction, candidates=len(slices))
     strengths = [(move.explained_by(part), part) for part in slices if part.window.weight > 0]
     strengths.sort(key=lambda pair: (-pair[0], pair[1].dimension, pair[1].value))
-    return [
-        Cause(
-            dimension=part.dimension,
-            value=part.value,
-            share=round(min(move.excess_on(part) / move.excess, 1.0), 3),
-            calls=part.window.calls,
-            first_seen=part.first_seen if move.is_new(part) and not part.earlier.weight else None,
-            replaces=move.replaced_by(part, slices),
-        )
-        for strength, part in strengths[:MOST_CAUSES]
-        if strength > 0
+    telling = [part for strength, part in strengths if strength > 0]
+    telling += [
+        part
+        for part in slices
+        if part.dimension == subject and move.excess_on(part) >= _NEARLY_ALL * move.excess
     ]
+    causes: dict[tuple[str, str], Cause] = {}
+    for part in telling:
+        share = round(min(move.excess_on(part) / move.excess, 1.0), 3)
+        cause = Cause(
+            dimension=part.dimension, value=part.value, share=share, calls=part.window.calls
+        )
+        if part.dimension == FAILED_TOOL:
+            cause.dimension = "tool"
+        elif move.is_new(part):
+            cause.first_seen = None if part.earlier.weight else part.first_seen
+            cause.replaces = move.replaced_by(part, slices)
+        causes.setdefault((cause.dimension, cause.value), cause)
+    return list(causes.values())[:MOST_CAUSES]
 
 
 class _Move:
@@ -94,8 +106,6 @@ class _Move:
         return self._earlier.weight > 0 and self._growth(part) > 0.8 * self._share_now(part)
 
     def replaced_by(self, part: Slice, slices: Sequence[Slice]) -> str | None:
-        if not self.is_new(part):
-            return None
         setting = _setting(part)
         former = min((other for other in slices if _setting(other) == setting), key=self._growth)
         return former.value if -self._growth(former) > self._growth(part) / 3 else None

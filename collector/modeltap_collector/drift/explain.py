@@ -62,7 +62,8 @@ def find_causes(
     level = np.log(finding.before) if track.measure.is_logarithmic else finding.before
     window = first_days(finding)
     parts = breakdown.slices(store, track, window, float(level), direction, abnormal)
-    return causes.rank(parts[0], parts[1:], direction) if parts else []
+    subject = "tool" if track.measure.source == "tools" else ""
+    return causes.rank(parts[0], parts[1:], direction, subject) if parts else []
 
 
 def put_in_words(track: Track, finding: Finding, found: Sequence[Cause]) -> None:

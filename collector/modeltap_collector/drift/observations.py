@@ -93,12 +93,25 @@ class Selection:
             FROM tasks WHERE {self.holds()} AND state = 'completed' AND NOT partial"""
 
     def _tools(self) -> str:
+        """A run that no call reported belongs to the call before it in its trace."""
+        runs = f"FROM tool_spans WHERE {self.holds('reported_at')}"
         return self._on_calls(f"""
             SELECT
-                cityHash64(reported_at, reported_by) AS call_key, app,
-                {_ENVIRONMENT} AS environment, reported_at AS at, reported_by AS span_id,
-                tool, error
-            FROM tool_spans WHERE {self.holds("reported_at")}""")
+                if(asker = '', reported_at, asked_at) AS called_at,
+                if(asker = '', reported_by, asker) AS span_id,
+                cityHash64(called_at, span_id) AS call_key,
+                app, environment, reported_at AS at, tool, error
+            FROM (
+                SELECT
+                    reported_at, reported_by, app, {_ENVIRONMENT} AS environment, tool, error,
+                    if(span_id = reported_by, trace_id, '') AS trace
+                {runs}
+            ) AS runs
+            ASOF LEFT JOIN (
+                SELECT trace_id AS trace, started_at AS asked_at, span_id AS asker FROM calls
+                WHERE {self.holds()}
+                  AND trace_id IN (SELECT trace_id {runs} AND span_id = reported_by)
+            ) AS askers ON runs.trace = askers.trace AND reported_at >= asked_at""")
 
     def _scores(self) -> str:
         return self._on_calls(f"""

@@ -11,6 +11,7 @@ from modeltap_collector.drift.observations import Selection
 from modeltap_collector.drift.series import DAY
 from modeltap_collector.drift.signals import INPUT_LENGTH, MEASURES, SCORE, SourceName
 from modeltap_collector.store import Store
+from modeltap_collector.tasks.exact import EXACT
 
 SIZES_PER_OCTAVE = 2
 _CALLS_PER_QUERY = 500_000  # bounds the memory of its join
@@ -24,7 +25,9 @@ FROM checkpoints WHERE name = 'deriver'"""
 _IS_NEW = "BETWEEN {done:UInt64} + 1 AND {committed:UInt64}"
 _CHANGED: dict[SourceName, str] = {
     "calls": f"derived_calls WHERE pass {_IS_NEW}",
-    "tools": f"derived_calls WHERE pass {_IS_NEW}",
+    "tools": f"""(
+        SELECT started_at FROM derived_calls WHERE pass {_IS_NEW} UNION ALL
+        SELECT reported_at FROM tool_spans WHERE version - {EXACT} {_IS_NEW})""",
     "tasks": f"tasks WHERE version {_IS_NEW}",
     "scores": "scores WHERE written_at >= {scored:DateTime64(6)}",
 }

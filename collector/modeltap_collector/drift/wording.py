@@ -21,7 +21,8 @@ def summary(
     causes: Sequence[Cause],
 ) -> str:
     suffix = f" {measure.unit}" if measure.unit in ("tokens", "characters") else ""
-    move = f"{_amount(before, measure.unit)} → {_amount(after, measure.unit)}{suffix}"
+    amounts = [_amount(value, measure.unit, max(before, after)) for value in (before, after)]
+    move = f"{' → '.join(amounts)}{suffix}"
     period = f"since {_moment(since)} UTC, over {figures.plural(items, _ITEMS[measure.source])}"
     reason = "no model, prompt, release, tool, category, tag or user stands out"
     if causes:
@@ -39,9 +40,9 @@ def _cause(cause: Cause, noun: str, since: datetime) -> str:
     return words
 
 
-def _amount(value: float, unit: Unit) -> str:
+def _amount(value: float, unit: Unit, larger: float) -> str:
     if unit == "share":
-        return f"{value:.1%}" if value >= 0.001 or value < 0.00005 else f"{value:.2%}"
+        return f"{value:.1%}" if larger >= 0.01 else f"{value:.2%}"
     if unit == "score":
         return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
     return {"usd": figures.cost, "seconds": figures.duration}.get(unit, figures.count)(value)
