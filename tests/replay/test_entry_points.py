@@ -2,10 +2,15 @@ import json
 import os
 import threading
 
+import anthropic
 import pytest
+from google.genai.types import GenerateContentResponse
+from openai.types.chat import ChatCompletion
+from openai.types.responses import Response
 
 from modeltap.errors import ModeltapError
 from modeltap_evals import Variant
+from modeltap_evals.replay.returned import as_json, read_returned
 from tests.replay.stage import (
     OLD,
     TOOLS,
@@ -18,7 +23,7 @@ from tests.replay.stage import (
     questions,
     replay,
 )
-from tests.support.replies import chat_reply, question
+from tests.support.replies import chat_reply, claude_reply, question
 from tests.support.upstream import Answer
 
 SECRETS = {"label": "secret-label", "expected": "secret-answer", "must_mention": ["secret-term"]}
@@ -96,3 +101,25 @@ def test_the_state_is_not_invented():
     cases = [{"input": "Hi", "state": {"offer": "discount"}, "must_not_invent": ["discount"]}]
     summary = replay(cases, Variant(entry=lambda history, state: json.dumps(state)))
     assert summary.metrics["must_not_invent"].candidate.mean == 1
+
+
+def test_a_reply_or_message_is_read_as_each_sdk_gives_it():
+    chat = ChatCompletion.construct(**chat_reply())
+    said = {"type": "message", "content": [{"type": "output_text", "text": "Hi there."}]}
+    gemini = {"content": {"parts": [{"text": "Hi there."}]}, "finishReason": "STOP"}
+    for output in (
+        chat,
+        chat_reply(),
+        chat.choices[0].message,
+        chat.choices[0].message.model_dump(),
+        {"role": "assistant", "content": [{"type": "text", "text": "Hi there."}]},
+        anthropic.types.Message.construct(**claude_reply()),
+        Response.construct(object="response", status="completed", output=[said]),
+        GenerateContentResponse.model_validate({"candidates": [gemini]}),
+    ):
+        response = read_returned(as_json(output))
+        assert (response.message.text, response.outcome) == ("Hi there.", "complete"), output
+    assert read_returned(chat_reply(finish="length")).outcome == "truncated"
+    message = calling("refund", {"id": 7})["choices"][0]["message"]
+    assert read_returned(message).message.tool_calls[0].arguments == {"id": 7}
+    assert read_returned({"choices": ["a"]}).message.text == '{"choices":["a"]}'

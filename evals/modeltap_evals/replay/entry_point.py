@@ -10,17 +10,13 @@ from functools import partial
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 from yarl import URL
 
-from modeltap.call import Outcome
 from modeltap.checks import Prompt
-from modeltap.dialects import DECODE_ERRORS, Json, decode_json
-from modeltap.dialects.parts import tool_call
-from modeltap.dialects.shapes import as_object
+from modeltap.dialects import DECODE_ERRORS, decode_json
 from modeltap.errors import ModeltapError
 from modeltap.masking import mask_text
-from modeltap.messages import Message, Part, Text
+from modeltap.messages import Message, Text
 from modeltap.model_check import check_model
 from modeltap.recording.exchange import utf8
 from modeltap.user_code import load_function
@@ -28,22 +24,13 @@ from modeltap_evals.replay.answers import Failure, Response, as_text
 from modeltap_evals.replay.destinations import REPLAY_HEADER, read_key
 from modeltap_evals.replay.neutral import chat_messages
 from modeltap_evals.replay.playing import Caller, Outgoing
+from modeltap_evals.replay.returned import as_json, read_returned
 from modeltap_evals.replay.scenes import Cue, Scene
 from modeltap_evals.replay.settings import Function, Settings, Variant
 from modeltap_evals.replay.transport import Transport, in_thread
 
 _PASSED_ON = ("model", "system", "tools", "parameters")
 _SDK_HEADERS = ("ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS")
-
-
-class _Returned(Struct):
-    text: str | None = None
-    tool_calls: list[Json] | None = None
-    outcome: Outcome | None = None
-    model: str | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cost_usd: float | None = None
 
 
 class EntryCaller(Caller):
@@ -114,31 +101,14 @@ class EntryCaller(Caller):
 
     def _read(self, output: Any, seconds: float) -> tuple[Response, Any]:
         try:
-            output = msgspec.json.decode(msgspec.json.encode(output))
-            is_reply = isinstance(output, dict) and ("text" in output or "tool_calls" in output)
-            if output is None:
-                raise TypeError("it returned nothing")
-            returned = (
-                msgspec.convert(output, _Returned) if is_reply else _Returned(as_text(output))
-            )
+            output = as_json(output)
+            response = read_returned(output)
         except (TypeError, ValueError, RecursionError) as error:
             raise Failure("entry_point", f"The answer cannot be read: {error}.") from None
-        parts: list[Part] = [Text(returned.text)] if returned.text else []
-        for call in returned.tool_calls or ():
-            function = as_object(call.get("function")) or call
-            arguments = function.get("arguments", {})
-            parts.append(tool_call(call.get("id"), function.get("name"), arguments))
-        response = Response.of(Message("assistant", parts))
-        response.outcome = returned.outcome or response.outcome
         if response.outcome in ("error", "cancelled"):
             raise Failure("entry_point", f"The answer's outcome is {response.outcome}.")
-        response.model, response.seconds = returned.model or self._model, seconds
-        response.wrong_model = check_model(self._model, returned.model).result == "mismatch"
-        response.input_tokens, response.output_tokens = (
-            returned.input_tokens,
-            returned.output_tokens,
-        )
-        response.cost_usd = returned.cost_usd
+        response.wrong_model = check_model(self._model, response.model).result == "mismatch"
+        response.model, response.seconds = response.model or self._model, seconds
         return response, output
 
 
