@@ -219,3 +219,12 @@ def test_a_new_domain_of_real_questions_stands_out():
     recent = np.arange(4500) >= 3500
     assert novelty(Bags.of(old[:4500]), recent).z < 2
     assert novelty(Bags.of(old[:4400] + new[:100]), recent).z > 4
+
+
+def test_a_flood_of_conversations_is_sampled_minute_by_minute(collector, monkeypatch):
+    monkeypatch.setattr("modeltap_collector.shift.openers.MOST_A_MINUTE", 3)
+    minute = 1_798_880_040
+    times = [minute + second for second in (0, 1, 2, 3, 4, 60, 61)]
+    collector.add(*(exchange(question(f"Question {at}"), at=at) for at in times))
+    collector.derive()
+    assert collector.store.value("SELECT count() FROM openers") == 3 + 2

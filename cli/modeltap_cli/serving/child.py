@@ -5,6 +5,7 @@ supervisor says so or because it died, the child finishes its work and exits.
 """
 
 import asyncio
+import gc
 import logging
 import os
 import pickle
@@ -19,6 +20,9 @@ from aiohttp.http import HttpProcessingError
 from modeltap import data_dir
 from modeltap.errors import ModeltapError
 from modeltap_cli.serving.orders import READY, Orders, start_logging
+
+# Calls make many objects and few cycles, so the default of 700 would mostly find nothing.
+_GC_ALLOCATIONS = 20_000
 
 
 def _service(orders: Orders, stack: ExitStack) -> AbstractAsyncContextManager[None]:
@@ -75,6 +79,7 @@ def main() -> None:
     os.dup2(2, 1)
     orders: Orders = pickle.load(sys.stdin.buffer)
     start_logging()
+    gc.set_threshold(_GC_ALLOCATIONS)
     logging.getLogger("aiohttp.server").addFilter(_quotes_no_request)
     try:
         uvloop.run(_serve(orders, report))

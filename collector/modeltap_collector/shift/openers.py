@@ -21,6 +21,8 @@ from modeltap_collector.store import Store
 _APPS_IN_MEMORY = 256
 _WHOLE_PREVIEW = 200  # a preview shorter than this has not been cut
 _MESSAGES_AT_ONCE = 1000
+# A check samples far fewer, and reading a message costs more than all else done for a call.
+MOST_A_MINUTE = 1000
 _FIRST_IN_LINKS = f"""
 SELECT span_id FROM call_links WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}}
   AND follows = '' AND NOT retry AND NOT helper
@@ -42,13 +44,15 @@ class Opener(Struct, gc=False):
 class OpenerWriter:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._minutes: dict[str, tuple[int, int]] = {}  # by app: its newest, and the openers in it
         self._topics = functools.lru_cache(_APPS_IN_MEMORY)(functools.partial(Topics.load, store))
 
     def write(self, calls: Sequence[StoredCall]) -> list[str]:
         """Gives each call's topic, or ""."""
         by_app: defaultdict[str, list[StoredCall]] = defaultdict(list)
         for call in self._openers(calls):
-            by_app[call.app].append(call)
+            if self._has_room(call):
+                by_app[call.app].append(call)
         rows: list[Opener] = []
         learned: list[Topic] = []
         names: dict[int, str] = {}
@@ -68,6 +72,15 @@ class OpenerWriter:
         self._store.insert("topics", learned)
         self._store.insert("openers", rows)
         return [names.get(id(call), "") for call in calls]
+
+    def _has_room(self, call: StoredCall) -> bool:
+        minute = int(call.started_at.timestamp()) // 60
+        last, count = self._minutes.pop(call.app, (minute, 0))
+        count = count + 1 if minute == last else 1
+        self._minutes[call.app] = (minute, count)
+        if len(self._minutes) > _APPS_IN_MEMORY:
+            del self._minutes[next(iter(self._minutes))]
+        return count <= MOST_A_MINUTE
 
     def _openers(self, calls: Sequence[StoredCall]) -> list[StoredCall]:
         own = [
