@@ -32,3 +32,4 @@ def test_tool_runs_that_only_spans_report(collector):
     assert (alert["app"], alert["signal"]) == ("broken", "tool_error")
     assert "100% of the excess is on tool lookup" in alert["summary"]
     assert len(collector.get(f"/api/alerts/{alert['id']}")["conversations"]) == 20
+    assert collector.get("/api/calls", **alert["causes"][0]["filter"])["total"] > 20

@@ -121,9 +121,12 @@ def add_conditions(wanted: CallFilter, where: Where) -> None:
         keep(wanted.retry, f"{retries} AND {scope('started_at')}")
     tool = where.bind(wanted.tool) if wanted.tool is not None else None
     if wanted.tool_error is not None:
-        errors = "SELECT reported_at, reported_by FROM tool_spans WHERE error"
         of_tool = f"AND tool = {tool}" if tool else ""
-        keep(wanted.tool_error, f"{errors} {of_tool} AND {scope('reported_at')}")
+        errors = f"FROM tool_spans WHERE error {of_tool} AND {scope('reported_at')}"
+        reported = f"(started_at, span_id) IN (SELECT reported_at, reported_by {errors})"
+        # A run that no call reported is known only by its trace.
+        beside = f"trace_id IN (SELECT trace_id {errors} AND span_id = reported_by)"
+        where.add(f"{'' if wanted.tool_error else 'NOT '}({reported} OR {beside})")
     if tool and not wanted.tool_error:
         where.add(f"has(turn.tool_calls.name, {tool})")
     for column, least in (
