@@ -91,7 +91,8 @@ class _Move:
         self._earlier, self._window, self._direction = whole.earlier, whole.window, direction
         self.excess = direction * whole.window.total
         mean = whole.window.total / whole.window.weight
-        self._variance = max(whole.window.squares / whole.window.weight - mean**2, 1e-4 * mean**2)
+        spread = whole.window.squares / whole.window.weight - mean**2
+        self._variance = max(spread, 1e-4 * mean**2, 1e-100)  # a tiny mean's square is 0
         self._certainty = _CERTAINTY + 2 * math.log(max(candidates, 1))
 
     def excess_on(self, part: Slice) -> float:
