@@ -21,8 +21,13 @@ KEYS_TYPE = "Array(Tuple(DateTime64(6), String))"
 Sort = Literal["time", "arrival", "cost", "latency", "input", "output", "score"]
 
 MAX_LOOKUP_CALLS = 5000
-_TRACE_ID = re.compile(r"[0-9a-f]{32}", re.IGNORECASE)
-_SPAN_ID = re.compile(r"[0-9a-f]{16}", re.IGNORECASE)
+# Each column's index takes time to read, so an id is first sought where its shape points.
+_SHAPES = (
+    (re.compile(r"[0-9a-fA-F]{32}"), "trace_id = lower({id:String})"),
+    (re.compile(r"[0-9a-fA-F]{16}"), "span_id = lower({id:String})"),
+    (re.compile(r"req_.+"), "request_id = {id:String}"),
+    (re.compile(r"(?:msg_|resp_|chatcmpl-|gen-).+"), "response_id = {id:String}"),
+)
 _TRACEPARENT = re.compile(r"00-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}", re.IGNORECASE)
 
 
@@ -102,9 +107,8 @@ class Catalog:
     def resolve(self, any_id: str) -> Sequence[CallKey]:
         """The calls behind an id of any kind, trying first the kind that it looks like."""
         any_id = normal_id(any_id)
-        own = "trace_id" if _TRACE_ID.fullmatch(any_id) else "span_id"
-        looks_own = _TRACE_ID.fullmatch(any_id) or _SPAN_ID.fullmatch(any_id)
-        if looks_own and (keys := self._keys(f"{own} = lower({{id:String}})", any_id)):
+        likely = next((where for shape, where in _SHAPES if shape.fullmatch(any_id)), None)
+        if likely and (keys := self._keys(likely, any_id)):
             return keys
         for resolve in self.resolvers:
             if found := resolve(any_id):
