@@ -104,7 +104,8 @@ def _nearest_key(key: str, tables: Sequence[type[BaseModel]]) -> str:
     typed = key.lower().replace("-", "_")
     fields = [item for table in tables for item in table.model_fields.items()]
     valid = sorted({field.alias or name for name, field in fields})
-    if typed not in valid and (homes := _tables_with(typed)):
+    is_typo = difflib.get_close_matches(typed, valid, n=1, cutoff=0.85)
+    if not is_typo and (homes := _tables_with(typed)):
         return f"it belongs under {' or '.join(homes)}."
     nearest = difflib.get_close_matches(typed, valid, n=1, cutoff=0)
     return f"the nearest valid key is {nearest[0]}."
