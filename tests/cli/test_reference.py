@@ -3,11 +3,14 @@ import sys
 
 import pytest
 
-from tests.cli.reference import PAGE, reference
+from tests.cli.reference import PAGE
 
 
 def test_the_reference_is_fresh():
-    assert PAGE.read_text() == reference(), "run: python -m tests.cli.reference"
+    # In a process of its own: click remembers how a command's help option was first spelt.
+    code = "from tests.cli.reference import reference; print(reference(), end='')"
+    fresh = subprocess.check_output([sys.executable, "-c", code], cwd=PAGE.parents[1], text=True)
+    assert PAGE.read_text() == fresh, "run: python -m tests.cli.reference"
 
 
 @pytest.mark.parametrize(
