@@ -1,10 +1,12 @@
 """An application's own tool spans, beside the results that its calls bring."""
 
+import json
 import uuid
 from datetime import UTC, datetime
 
 import pytest
 
+from modeltap.otel import names
 from tests.tasks.scenes import answers, asks, call, traceparent
 from tests.tasks.wire import User
 
@@ -87,6 +89,55 @@ def test_a_span_without_a_result_counts_alone_and_once(local, pipeline):
     pipeline.finish()
     assert tool_spans(pipeline) == [(1, False, False), (2, False, True), (9, True, False)]
     assert pipeline.counters()["tool_results"] == 3
+
+
+def tool_counts(pipeline):
+    return [(task["tool_calls"], task["tool_errors"]) for task in pipeline.rows("tasks")]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("known_by", ["trace", "name"])
+def test_a_span_without_a_result_counts_in_its_task(pipeline, order, restarts, known_by):
+    headers, clues = {"traceparent": traceparent(TRACE)}, {}
+    if known_by == "name":
+        headers = {"x_modeltap_task": "job"}
+        clues = {"attributes": json.dumps({names.TASK: "job"})}
+    steps = [
+        lambda: store_span(pipeline, 2, 0.5, status="Error", **clues),
+        lambda: pipeline.add(call(0, [ORDER], "Soon.", **headers)),
+    ]
+    for step in steps[::order]:
+        step()
+        pipeline.finish()
+        if restarts:
+            pipeline.restart()
+    assert tool_counts(pipeline) == [(1, 1)]
+    pipeline.derive(call(5, [User("Sum it up.")], "Late.", **headers))
+    assert tool_counts(pipeline) == [(1, 1)]
+
+
+def test_a_span_counts_once_before_and_after_its_result_comes(pipeline):
+    first, second = tool_round(asks("search"))
+    pipeline.derive(first)
+    store_span(pipeline, 2, 0.5, status="Error")
+    pipeline.pass_time(0)
+    assert tool_counts(pipeline) == [(1, 1)]
+    pipeline.restart()
+    pipeline.derive(second)
+    assert tool_counts(pipeline) == [(1, 1)]
+    pipeline.finish()
+    assert tool_counts(pipeline) == [(1, 1)]
+
+
+def test_a_span_in_a_trace_of_two_tasks_must_name_its_own(pipeline):
+    traced = {"traceparent": traceparent(TRACE)}
+    store_span(pipeline, 2, 0.5, status="Error")
+    store_span(pipeline, 6, 0.5, attributes=json.dumps({names.TASK: "b"}))
+    pipeline.derive(call(0, [ORDER], "Soon.", x_modeltap_task="a", **traced))
+    assert tool_counts(pipeline) == [(1, 1)]
+    pipeline.derive(call(4, [User("And 18?")], "Late.", x_modeltap_task="b", **traced))
+    assert tool_counts(pipeline) == [(0, 0), (1, 0)]
 
 
 @pytest.mark.parametrize("in_trace", [True, False])

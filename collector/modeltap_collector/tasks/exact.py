@@ -82,7 +82,7 @@ class ExactSpans:
         self.has_more = False
         self._store = store
         newest = store.value("SELECT maxOrNull(received_at) FROM spans SETTINGS final = 0")
-        self._has_any = newest is not None
+        self.has_any = newest is not None
         self._since = datetime.fromisoformat(newest or "1971-01-01T00:00Z") - _AFTER_RESTART
 
     def pair(self, results: list[ToolSpanRow], number: int) -> list[Pair]:
@@ -91,9 +91,9 @@ class ExactSpans:
         arrivals = self._store.rows(_ARRIVALS, parameters, type=Arrival)
         self.has_more = len(arrivals) == _AT_ONCE
         if arrivals:
-            self._has_any = True
+            self.has_any = True
             self._since = max(self._since, arrivals[-1].received_at - _OVERLAP)
-        if not (self._has_any and (arrivals or results)):
+        if not (self.has_any and (arrivals or results)):
             return []
 
         by_key = {(row.reported_by, row.position): row for row in results}

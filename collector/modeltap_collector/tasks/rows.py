@@ -1,5 +1,6 @@
 """The rows of `call_links`, `tasks` and `tool_spans`. The migration explains their columns."""
 
+from collections import Counter
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -97,6 +98,19 @@ class ToolSpanRow(Struct, omit_defaults=True, gc=False):
     superseded: int = 0
 
 
+class LoneRun(Struct, gc=False):
+    """An application's tool span that matches no result of any call."""
+
+    span_id: str
+    trace_id: str
+    app: str
+    start: int
+    tool: str
+    tool_call_id: str
+    error: bool
+    task_id: str  # as the span names it
+
+
 def task_id_of(task: Task) -> str:
     return task.nodes[0].task_id or TASK_PREFIX + task.root
 
@@ -159,7 +173,7 @@ def tool_span_rows(node: Node, version: int) -> list[ToolSpanRow]:
     ]
 
 
-def summarise(task: Task, last: Node) -> TaskRow:
+def summarise(task: Task, last: Node, runs: list[LoneRun]) -> TaskRow:
     nodes = [*task.borrowed, *task.nodes] if task.borrowed else task.nodes
     first = nodes[0]
     row = TaskRow(
@@ -209,6 +223,9 @@ def summarise(task: Task, last: Node) -> TaskRow:
             is_priced = False
         else:
             row.known_cost_usd += node.cost_usd
+    if runs:
+        row.tool_calls += _unasked(runs, nodes)
+        row.tool_errors += sum(run.error for run in runs)
     row.calls, row.borrowed_calls = len(nodes), len(task.borrowed)
     row.ended_at = first.started_at + timedelta(0, 0, end - first.start)
     row.duration_seconds = (answered - first.start) / 1e6
@@ -218,6 +235,15 @@ def summarise(task: Task, last: Node) -> TaskRow:
     if is_priced:
         row.cost_usd = row.known_cost_usd
     return row
+
+
+def _unasked(runs: list[LoneRun], nodes: list[Node]) -> int:
+    """How many of the runs answer no request of a reply, since those are counted already."""
+    requests = [request for n in nodes if not has_failed(n) for request in n.turn.tool_calls]
+    names = {request.id: request.name for request in requests if request.id}
+    unanswered = Counter(request.name for request in requests)
+    unanswered -= Counter(tool for node in nodes for tool, _ in node.results)
+    return (Counter(names.get(run.tool_call_id, run.tool) for run in runs) - unanswered).total()
 
 
 def _is_followed(node: Node, task: Task) -> bool:

@@ -10,6 +10,7 @@ from modeltap_collector.tasks import rows, twins
 from modeltap_collector.tasks.exact import ExactSpans, Pair
 from modeltap_collector.tasks.graph import Graph, Task
 from modeltap_collector.tasks.linker import Linking
+from modeltap_collector.tasks.lone_runs import LoneRuns
 from modeltap_collector.tasks.metrics import Accountant
 from modeltap_collector.tasks.needs import stored_keys
 from modeltap_collector.tasks.nodes import Node, mark_raised, microseconds, node_of
@@ -34,6 +35,7 @@ class TaskStage:
         self._graph = Graph()
         self._recall = Recall(store, self._graph, self._final_tools)
         self._exact = ExactSpans(store)
+        self._lone_runs = LoneRuns(store, self._graph, self._recall)
         self._accountant = Accountant()
         self._waiting: dict[str, Task] = {}
         self._abandons_from = 0.0
@@ -70,22 +72,28 @@ class TaskStage:
         spans += [row for pair in pairs for row in pair.rows(batch.number)]
         if not batch.backlog:
             recall.due(now)
-        self._waiting.update((task.root, task) for task in recall.loaded if task.due)
-        changes.tasks.update((task.root, task) for task in recall.loaded if not task.nodes)
+        self._take_loaded(changes)
         changes.tasks.update((task.root, task) for task in redone)
-        recall.loaded.clear()
         if not batch.backlog:
             changes.tasks.update((r, task) for r, task in self._waiting.items() if task.due <= now)
             self._settle(now)
             changes.tasks.update((root, self._waiting[root]) for root in self._settled)
         twins.add_borrowers(changes.tasks, self._graph)
+        runs = self._lone_runs.by_task(changes.tasks, pairs) if self._exact.has_any else {}
+        self._take_loaded(changes)
 
-        self._write(batch, new, changes, spans, pairs)
+        self._write(batch, new, changes, spans, pairs, runs)
         for task in self._graph.shrink(self._most_calls):
             if self._waiting.pop(task.root, None):
                 recall.next_due = min(recall.next_due, task.due)
         stored_due = now if self._exact.has_more else recall.next_due
         self.next_due = min([stored_due, *(_next_look(t, now) for t in self._waiting.values())])
+
+    def _take_loaded(self, changes: Linking) -> None:
+        loaded = self._recall.loaded
+        self._waiting.update((task.root, task) for task in loaded if task.due)
+        changes.tasks.update((task.root, task) for task in loaded if not task.nodes)
+        loaded.clear()
 
     def _settle(self, now: float) -> None:
         """Find the pipelines that need not wait for another step: their request has ended."""
@@ -110,6 +118,7 @@ class TaskStage:
         changes: Linking,
         spans: list[rows.ToolSpanRow],
         pairs: list[Pair],
+        runs: dict[str, list[rows.LoneRun]],
     ) -> None:
         graph, version = self._graph, batch.number
         for gone, first_call in changes.merges:
@@ -121,7 +130,7 @@ class TaskStage:
         for node in nodes:
             links.append(rows.link_row(node, graph.task_of(node), version))
             node.counted_retry, node.counted_results = node.link.retry, node.results
-        tasks = [self._task_row(task, batch) for task in changes.tasks.values()]
+        tasks = [self._task_row(t, batch, runs.get(t.root, [])) for t in changes.tasks.values()]
 
         # Tasks go first: their rows tell a pass that is redone which calls to look at again.
         self._store.insert("tasks", tasks)
@@ -130,14 +139,14 @@ class TaskStage:
         self._store.insert("link_keys_inlet", keys)
         self._store.insert("call_links", links)
 
-    def _task_row(self, task: Task, batch: Batch) -> rows.TaskRow:
+    def _task_row(self, task: Task, batch: Batch, runs: list[rows.LoneRun]) -> rows.TaskRow:
         self._waiting.pop(task.root, None)
         if not task.nodes:
             del self._graph.tasks[task.root]
             return rows.TaskRow(task.started_at, task.root, version=batch.number, superseded=1)
         last = task.last_call()
         task.borrowed = twins.borrowed_calls(task, self._graph)
-        row = rows.summarise(task, last)
+        row = rows.summarise(task, last, runs)
         row.state = twins.state_of(last, self._graph)
         row.counted_before, row.version = task.counted, batch.number
         task.due = self._due(task, last, row)
