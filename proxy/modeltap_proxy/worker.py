@@ -24,7 +24,7 @@ from modeltap_proxy.wire import MAX_HEADER_BYTES, MAX_HEADERS, READ_BUFFER
 _KEEPALIVE_SECONDS = 3630
 _BACKLOG = 4096
 # How long the event loop may wait for the scribe's thread to yield.
-_SWITCH_SECONDS = 0.0005
+_SWITCH_SECONDS = 0.002
 _FLUSH_SECONDS = 5
 
 

@@ -18,6 +18,8 @@ from modeltap_cli.serving.orders import READY, Orders
 log = logging.getLogger(__name__)
 
 _RESTART_SECONDS = 1  # between starts of one child, so that a crash loop stays cheap
+# glibc would hand each large body's memory back to the kernel, and fault it in for the next.
+_WORKER_MALLOC = {"MALLOC_TRIM_THRESHOLD_": str(32 << 20), "MALLOC_MMAP_THRESHOLD_": str(4 << 20)}
 
 
 class Child:
@@ -34,6 +36,7 @@ class Child:
             stdout=subprocess.PIPE,
             pass_fds=[] if self.orders.is_judge else [self.orders.listener],
             bufsize=0,
+            env=None if self.orders.worker is None else _WORKER_MALLOC | dict(os.environ),
         )
         assert self.process.stdin is not None
         with suppress(BrokenPipeError):
