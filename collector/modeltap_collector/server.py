@@ -59,6 +59,8 @@ FEATURES = (
 )
 _THREADS = 16
 _RETRY_SECONDS = 2
+# aiohttp stops reading at shutdown, so an upload under way would hold it for a minute.
+_STOP_SECONDS = 5
 
 
 def build_app(collector: Collector, bound_host: str = "127.0.0.1") -> web.Application:
@@ -98,7 +100,12 @@ async def serving(
     loop = asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(_THREADS, "collector"))
     # Routes that take compressed bodies bound them as they inflate.
-    runner = web.AppRunner(build_app(collector, host), access_log=None, auto_decompress=False)
+    runner = web.AppRunner(
+        build_app(collector, host),
+        access_log=None,
+        auto_decompress=False,
+        shutdown_timeout=_STOP_SECONDS,
+    )
     await runner.setup()
     if collector.store.embedded:
         await asyncio.to_thread(collector.store.migrate)
