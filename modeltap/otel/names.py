@@ -37,7 +37,6 @@ EXECUTE_TOOL = "execute_tool"
 TOOL_NAME = "gen_ai.tool.name"
 TOOL_CALL_ID = "gen_ai.tool.call.id"
 TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
-TOOL_RESULT = "gen_ai.tool.call.result"
 
 # A task's span is named "invoke_agent NAME", and carries TASK.
 INVOKE_AGENT = "invoke_agent"

@@ -65,7 +65,6 @@ class Store:
 
     def __init__(self, connect: Callable[[], Client], *, embedded: bool) -> None:
         self.embedded = embedded
-        self.reachable = False
         self._connect = connect
         self._idle: list[Client] = []
         self._migrated = False
@@ -165,11 +164,9 @@ class Store:
                     client = self._idle.pop()
             client = client or self._connect()
             yield client
-            self.reachable = True
         except ClickHouseError as error:
             code = getattr(error, "code", None)
             if client is None or (code is None and isinstance(error, OperationalError)):
-                self.reachable = False
                 raise StoreUnavailable(f"ClickHouse cannot be reached: {error}") from error
             if code in (_UNKNOWN_TABLE, _UNKNOWN_DATABASE):
                 self._migrated = False  # the server may have come back empty
