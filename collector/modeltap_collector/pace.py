@@ -1,4 +1,4 @@
-"""When the deriver's next pass is due. One costs about 60 ms, however few calls it takes."""
+"""When the deriver's next pass is due. Most of what one costs is the same for few calls as many."""
 
 from math import inf
 

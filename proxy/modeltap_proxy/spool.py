@@ -100,7 +100,6 @@ class SpoolWriter:
         self._ledger = Ledger(folder)
         self._descriptor: int | None = None
         self._segment_size = 0
-        self._written = 0  # of the batch in hand
         self._opened_at = 0.0
         self._seal_requests = 0  # as they were when the segment was opened
         self._spool_size = 0
@@ -110,15 +109,15 @@ class SpoolWriter:
         """Write whole frames. False: some were dropped, and the next go to a new segment."""
         ends = list(accumulate(map(len, batch)))
         fitting, reason = bisect_right(ends, self._room()), "the spool is full"
-        self._written = 0
+        data, written = memoryview(b"".join(batch[:fitting])), 0
         try:
-            if fitting:
-                self._write(b"".join(batch[:fitting]))
+            while written < len(data):
+                written += self._write(data[written:])
         except OSError as error:
             # The shipper may have sent the whole frames already, so only a cut one goes.
-            fitting = bisect_right(ends, self._written)
+            fitting = bisect_right(ends, written)
             reason = f"the spool cannot be written ({error.strerror})"
-            self._take_back(self._written - (ends[fitting - 1] if fitting else 0))
+            self._take_back(written - (ends[fitting - 1] if fitting else 0))
         if fitting < len(batch):
             self.seal()  # so that the shipper can free its space
             self.drop(len(batch) - fitting, reason)
@@ -159,13 +158,11 @@ class SpoolWriter:
             self._counted_at = time.monotonic()
         return self.max_bytes - self._spool_size
 
-    def _write(self, data: bytes) -> None:
-        descriptor = self._open() if self._descriptor is None else self._descriptor
-        while self._written < len(data):
-            size = os.write(descriptor, memoryview(data)[self._written :])
-            self._written += size
-            self._segment_size += size
-            self._spool_size += size
+    def _write(self, data: memoryview) -> int:
+        size = os.write(self._open() if self._descriptor is None else self._descriptor, data)
+        self._segment_size += size
+        self._spool_size += size
+        return size
 
     def _take_back(self, size: int) -> None:
         if size and self._descriptor is not None:

@@ -4,8 +4,6 @@ A list of parts is the state of their tables at one instant, which is what a cra
 the deriver recovers from that. So parts are copied until one whole list is in the file.
 """
 
-import functools
-import os
 import uuid
 import zipfile
 from collections import defaultdict
@@ -17,6 +15,7 @@ from pathlib import Path
 import msgspec
 
 from modeltap.errors import ModeltapError
+from modeltap.files import replacing
 from modeltap_collector.backups.archive import MANIFEST, Manifest, Table
 from modeltap_collector.backups.pieces import PartGone
 from modeltap_collector.backups.source import Source
@@ -33,20 +32,11 @@ _MOST_ROUNDS = 500
 
 def write_backup(source: Source, path: Path, progress: Progress = lambda size: None) -> Manifest:
     """The file appears only once it is whole, and only its owner can read it."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
-        with open(partial, "xb", opener=functools.partial(os.open, mode=0o600)) as output:
-            with zipfile.ZipFile(output, "w") as file:
-                manifest = _Writer(source, file, progress).write()
-            output.flush()
-            os.fsync(output.fileno())
-        partial.replace(path)
+        with replacing(path, 0o600) as output, zipfile.ZipFile(output, "w") as file:
+            return _Writer(source, file, progress).write()
     except OSError as error:
         raise ModeltapError(f"Cannot write {path}: {error.strerror}.") from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()
-    return manifest
 
 
 class _Writer:

@@ -11,8 +11,8 @@ from modeltap.privacy.pseudonyms import stored_forms
 from modeltap_collector.calls.contents import content_day, hashes_of
 from modeltap_collector.erasure.marks import mark
 from modeltap_collector.erasure.register import Register, State
-from modeltap_collector.erasure.subject import LABELS_LAST, Item, microseconds, row_mark
-from modeltap_collector.store import StoreUnavailable, limited_to
+from modeltap_collector.erasure.subject import LABELS_LAST, Item, row_mark
+from modeltap_collector.store import StoreUnavailable, limited_to, microseconds
 
 # Longer than the middleware or the OTLP receiver takes a piece of content as sent.
 _SPARE_SECONDS = 300

@@ -1,6 +1,5 @@
 """The list of erasures. It is in the store, and in files that outlast a restore of the store."""
 
-import os
 import re
 import secrets
 import time
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 
 from modeltap.data_dir import private_folder
 from modeltap.errors import ModeltapError
+from modeltap.files import replacing
 from modeltap.privacy.pseudonyms import stored_forms
 from modeltap.recording.headers import label
 from modeltap_collector.erasure.marks import Kind, Mark, mark
@@ -121,7 +121,8 @@ class Register:
             if erasure.done > done:
                 file = _File(erasure, sorted(self.subject(erasure).marks))
                 path = private_folder(folder) / file.name
-                _write_durably(path, msgspec.json.encode(file))
+                with replacing(path) as draft:
+                    draft.write(msgspec.json.encode(file))
                 if old_path:
                     old_path.unlink(missing_ok=True)
 
@@ -169,15 +170,3 @@ def _saved(folder: Path) -> dict[str, tuple[int, Path]]:
     names = ((_FILE_NAME.fullmatch(path.name), path) for path in folder.glob("*.json"))
     found = [(int(name[2]), name[1], path) for name, path in names if name]
     return {erasure_id: (done, path) for done, erasure_id, path in sorted(found)}
-
-
-def _write_durably(path: Path, data: bytes) -> None:
-    draft = path.with_name(f".{secrets.token_hex(8)}")
-    try:
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

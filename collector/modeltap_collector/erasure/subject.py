@@ -1,7 +1,7 @@
 """Decides whose a call or a span is. The same rule serves what is stored and what arrives."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Literal
 
 from msgspec import Struct
@@ -9,14 +9,13 @@ from msgspec import Struct
 from modeltap.call import Call
 from modeltap.privacy.pseudonyms import stored_forms
 from modeltap_collector.erasure.marks import Mark, mark
+from modeltap_collector.store import microseconds
 
 SubjectKind = Literal["user", "conversation"]
 Key = tuple[datetime, str]
 
 # How long after an erasure feedback for one of its conversations is taken to be about the past.
 LABELS_LAST = timedelta(days=1)
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
 
 
 class Erasure(Struct, kw_only=True):
@@ -173,8 +172,3 @@ class Subject:
 
 def row_mark(key: Key) -> Mark:
     return mark("row", microseconds(key[0]), key[1])
-
-
-def microseconds(moment: datetime) -> int:
-    # A damaged record may have a time without a zone, which the store takes as UTC.
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND

@@ -21,7 +21,7 @@ from modeltap_collector.calls.catalog import KEYS_TYPE
 from modeltap_collector.calls.contents import load_contents
 from modeltap_collector.otlp import span as received
 from modeltap_collector.otlp.context import text_free_name, without_text
-from modeltap_collector.store import Store
+from modeltap_collector.store import Store, microseconds
 
 _ROWS, _ROWS_WITH_CONTENT = 512, 32
 _OWN_SCOPE = InstrumentationScope(names.SCOPE)
@@ -97,7 +97,7 @@ class _Stored:
         self._config = config
 
     def start(self, since: datetime) -> Cursor:
-        return Cursor(position=_microseconds(since))
+        return Cursor(position=microseconds(since))
 
     def _arrivals(self, table: str, arrived: str, key: str, cursor: Cursor, row: Any) -> list[Any]:
         query = f"""
@@ -241,10 +241,6 @@ def _contexts(trace_id: str, span_id: str, parent: str) -> tuple[SpanContext, Sp
     return _context(trace_id, span_id), _context(trace_id, parent) if parent else None
 
 
-def _microseconds(moment: datetime) -> int:
-    return round(moment.timestamp() * 1e6)
-
-
 def _times(started_at: datetime, seconds: float) -> dict[str, Any]:
-    start = _microseconds(started_at) * 1000
+    start = microseconds(started_at) * 1000
     return {"start_time": start, "end_time": start + round(seconds * 1e9)}

@@ -1,6 +1,6 @@
 """ClickHouse, embedded or a server, behind one interface and one dialect of SQL."""
 
-from modeltap_collector.store.binding import Parameters
+from modeltap_collector.store.binding import Parameters, microseconds
 from modeltap_collector.store.database import (
     QueryFailed,
     Store,
@@ -17,6 +17,7 @@ __all__ = [
     "StoreError",
     "StoreUnavailable",
     "limited_to",
+    "microseconds",
     "open_store",
     "visible_apps",
 ]

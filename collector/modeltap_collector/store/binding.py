@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from clickhouse_connect.driver.binding import format_bind_value, format_str
@@ -12,6 +12,7 @@ Parameters = Mapping[str, Any]
 # A server takes 128 KB in one parameter, and what stands in front of it may take a far shorter URL.
 _LONGEST_PARAMETER = 1000
 _PLACEHOLDER = re.compile(r"\{(\w+):([^{}]+)\}")
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
 
 def bind(sql: str, parameters: Parameters | None) -> tuple[str, dict[str, Any] | None]:
@@ -30,6 +31,11 @@ def bind(sql: str, parameters: Parameters | None) -> tuple[str, dict[str, Any] |
         return found[0]
 
     return _PLACEHOLDER.sub(place, sql), short or None
+
+
+def microseconds(moment: datetime) -> int:
+    """As `toUnixTimestamp64Micro` gives it. The store takes a time without a zone as UTC."""
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
 
 
 def _plain(value: Any) -> Any:

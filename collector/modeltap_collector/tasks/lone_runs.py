@@ -6,11 +6,10 @@ from collections.abc import Collection
 from msgspec import Struct
 
 from modeltap.otel.names import TASK
-from modeltap_collector.store import Store
+from modeltap_collector.store import Store, microseconds
 from modeltap_collector.tasks.candidates import WORK_WINDOW
 from modeltap_collector.tasks.exact import Pair
 from modeltap_collector.tasks.graph import Graph, Task
-from modeltap_collector.tasks.nodes import microseconds
 from modeltap_collector.tasks.recall import Recall
 from modeltap_collector.tasks.rows import LoneRun
 

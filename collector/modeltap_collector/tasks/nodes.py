@@ -11,6 +11,7 @@ from modeltap.call import Call, Outcome
 from modeltap.turns import Turn
 from modeltap.turns.facts import digest
 from modeltap_collector.deriver import StoredCall
+from modeltap_collector.store import microseconds
 
 Relation = Literal["", "tool", "turn", "subagent", "twin"]
 Verdict = Literal["ok", "error", "malformed"]
@@ -186,10 +187,6 @@ def node_of(call: StoredCall, first_pass: int, final_tools: Container[str]) -> N
         session_key,
         tuple(keys),
     )
-
-
-def microseconds(moment: datetime) -> int:
-    return round(moment.timestamp() * 1e6)
 
 
 def has_failed(node: Node) -> bool:

@@ -10,11 +10,11 @@ from typing import TypeVar
 from msgspec import Struct
 
 from modeltap_collector.deriver import StoredCall
-from modeltap_collector.store import Store
+from modeltap_collector.store import Store, microseconds
 from modeltap_collector.tasks.candidates import WORK_WINDOW
 from modeltap_collector.tasks.graph import NEIGHBOURS, Counted, Graph, Task, by_order
 from modeltap_collector.tasks.needs import RECENT, Needs, is_lasting
-from modeltap_collector.tasks.nodes import COLUMNS, Link, Node, microseconds, node_of, read_results
+from modeltap_collector.tasks.nodes import COLUMNS, Link, Node, node_of, read_results
 from modeltap_collector.tasks.rows import NEWEST_VERSIONS, LinkRow
 
 Row = TypeVar("Row")

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from modeltap.config import Config
 from modeltap_collector.deriver import Batch
-from modeltap_collector.store import Store
+from modeltap_collector.store import Store, microseconds
 from modeltap_collector.tasks import rows, twins
 from modeltap_collector.tasks.exact import ExactSpans, Pair
 from modeltap_collector.tasks.graph import Graph, Task
@@ -13,7 +13,7 @@ from modeltap_collector.tasks.linker import Linking
 from modeltap_collector.tasks.lone_runs import LoneRuns
 from modeltap_collector.tasks.metrics import Accountant
 from modeltap_collector.tasks.needs import stored_keys
-from modeltap_collector.tasks.nodes import Node, mark_raised, microseconds, node_of
+from modeltap_collector.tasks.nodes import Node, mark_raised, node_of
 from modeltap_collector.tasks.pipelines import Pauses, is_pipeline, with_ended_request
 from modeltap_collector.tasks.recall import Recall
 

@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from modeltap.errors import ModeltapError
+from modeltap.files import replacing
 from modeltap_evals.case import FORMAT_VERSION, Case, decode_case
 
 SUFFIX = ".jsonl"
@@ -114,20 +115,13 @@ def stamp(path: Path) -> tuple[int, int] | None:
 def write_lines(path: Path, lines: Iterable[bytes], expected: tuple[int, int] | None) -> None:
     """All or nothing, and only while the file still has the `expected` stamp."""
     target = path.resolve()  # a link stays a link
-    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
+        with replacing(target) as file:
             if expected:
-                draft.chmod(target.stat().st_mode)
+                os.fchmod(file.fileno(), target.stat().st_mode)
             file.writelines(lines)
-            file.flush()
-            os.fsync(file.fileno())
-        if stamp(path) != expected:
-            raise ModeltapError(f"{path} changed meanwhile, so nothing was written: try again.")
-        draft.replace(target)
+            if stamp(path) != expected:
+                raise ModeltapError(f"{path} changed meanwhile, so nothing was written: try again.")
     except OSError as error:
         raise ModeltapError(f"Cannot write {path}: {error.strerror}.") from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()

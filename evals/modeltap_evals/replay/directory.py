@@ -14,6 +14,7 @@ from msgspec import Raw, Struct
 
 from modeltap.data_dir import private_folder, try_lock
 from modeltap.errors import ModeltapError
+from modeltap.files import replacing
 
 RUNS_FOLDER = Path("modeltap-runs")
 FINGERPRINT, SUMMARY, REPORT = "fingerprint.json", "summary.json", "report.html"
@@ -78,9 +79,8 @@ class RunDirectory:
         self.write_text(name, msgspec.json.format(_encode(value), indent=2).decode() + "\n")
 
     def write_text(self, name: str, text: str) -> None:
-        draft = self.path / f".{name}"
-        draft.write_text(text, encoding="utf-8", errors="replace")
-        draft.replace(self.path / name)
+        with replacing(self.path / name) as file:
+            file.write(text.encode(errors="replace"))
 
     def _claim(self, fingerprint: Mapping[str, Any]) -> None:
         path = self.path
