@@ -18,6 +18,8 @@ _UNSPACED = (
 )
 _UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
 _UNSPACED_PHRASE = re.compile(f"[{_UNSPACED}](?:  [{_UNSPACED}])+")
+# The middle of such a phrase, which starts with a literal and so is found many times faster.
+_UNSPACED_JOINT = re.compile(f"  (?<=[{_UNSPACED}]  )[{_UNSPACED}]")
 
 
 def fold(text: str) -> str:
@@ -32,7 +34,7 @@ def searchable(text: str) -> str:
     """What is stored for search. A long text keeps each word once, which halves it on disk."""
     folded = fold(text[:MAX_CHARS])
     # Phrases are matched by position, so a text that has one keeps its order.
-    if len(folded) < _SHORT_CHARS or (not folded.isascii() and _UNSPACED_PHRASE.search(folded)):
+    if len(folded) < _SHORT_CHARS or (not folded.isascii() and _UNSPACED_JOINT.search(folded)):
         return folded
     return b" ".join(sorted(set(folded.encode().translate(_BREAKS_TO_SPACES).split()))).decode()
 

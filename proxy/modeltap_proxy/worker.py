@@ -21,7 +21,7 @@ from modeltap_proxy.spool import SpoolWriter, spool_folder
 
 _BACKLOG = 4096
 # How long the event loop may wait for the scribe's thread to yield.
-_SWITCH_SECONDS = 0.002
+_SWITCH_SECONDS = 0.0003
 _FLUSH_SECONDS = 5
 
 

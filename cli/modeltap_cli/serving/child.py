@@ -5,7 +5,6 @@ so or because it died, the child finishes its work and exits.
 """
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -25,9 +24,6 @@ from modeltap.config.status import ConfigStatus, Prepare
 from modeltap.errors import ModeltapError
 from modeltap.user_code import forget_functions, load_function
 from modeltap_cli.serving.orders import Orders, start_logging
-
-# Calls make many objects and few cycles, so the default of 700 would mostly find nothing.
-_GC_ALLOCATIONS = 20_000
 
 
 def _service(orders: Orders, stack: ExitStack) -> AbstractAsyncContextManager[Prepare | None]:
@@ -126,7 +122,6 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a user's check must not read from the line
     orders: Orders = line.recv()
     start_logging()
-    gc.set_threshold(_GC_ALLOCATIONS)
     logging.getLogger("aiohttp.server").addFilter(_quotes_no_request)
     try:
         uvloop.run(_serve(orders, line))
