@@ -15,7 +15,7 @@ from modeltap.config import Config
 from modeltap.otel import names
 from modeltap.recording import Recorder, target_of
 from modeltap_collector.api import ApiError
-from modeltap_collector.calls.filters import CallFilter, Where, own_conditions
+from modeltap_collector.calls.filters import CallFilter, own_conditions
 from modeltap_collector.cursors import Place, next_cursor, read_cursor
 from modeltap_collector.otlp.context import span_row
 from modeltap_collector.otlp.json_body import json_span, read_json
@@ -24,6 +24,7 @@ from modeltap_collector.otlp.protobuf_body import protobuf_span, read_protobuf
 from modeltap_collector.otlp.span import BadBody, BadSpan, TooMany
 from modeltap_collector.otlp.supplied import take_record
 from modeltap_collector.otlp.vocabulary import facts_of, role_of
+from modeltap_collector.store import Where
 from modeltap_collector.store.binding import bind
 from modeltap_proxy import wire
 from modeltap_proxy.addressing import Refusal, read_address

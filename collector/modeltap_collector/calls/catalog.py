@@ -9,15 +9,14 @@ from msgspec import Struct
 
 from modeltap_collector.api import ApiError
 from modeltap_collector.calls import shortlists
-from modeltap_collector.calls.filters import CallFilter, Where, own_conditions
+from modeltap_collector.calls.filters import CallFilter, own_conditions
 from modeltap_collector.calls.shortlists import Shortlist
 from modeltap_collector.calls.view import COLUMNS, CallView, Detail, add_content
 from modeltap_collector.cursors import Place, next_cursor, read_cursor
-from modeltap_collector.store import Store
+from modeltap_collector.store import KEYS_TYPE, Store, Where
 from modeltap_collector.store.limits import LimitKeepingPool
 
 CallKey = tuple[datetime, str]  # started_at and span_id: the key of `calls`
-KEYS_TYPE = "Array(Tuple(DateTime64(6), String))"
 Sort = Literal["time", "arrival", "cost", "latency", "input", "output", "score"]
 
 MAX_LOOKUP_CALLS = 5000

@@ -5,8 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import UTC, date
 
 from modeltap.call import CallFields
-from modeltap_collector.calls.filters import Where
-from modeltap_collector.store import Store
+from modeltap_collector.store import Store, Where
 
 # Among the `gaps` of a call whose content was kept until retention took it.
 CONTENT_EXPIRED = "content_expired"

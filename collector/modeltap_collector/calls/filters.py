@@ -1,15 +1,15 @@
 """The filters that select calls, for lists and for whatever else starts from a list."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from modeltap.call import ModelCheck, Outcome
-from modeltap.privacy.pseudonyms import stored_forms
 from modeltap_collector import words
 from modeltap_collector.api import Arguments, Moment
 from modeltap_collector.calls.conditions import ANSWERED_SQL, ERROR_KIND_SQL, MODEL_SQL, ErrorKind
 from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
+from modeltap_collector.store import Where
 
 _HAS_USAGE = "(input_tokens IS NOT NULL OR output_tokens IS NOT NULL)"
 _MISSING = {
@@ -55,37 +55,6 @@ class CallFilter(Arguments):
     score: str | None = Field(None, description="The name of a score that the call has.")
     min_score: float | None = None
     max_score: float | None = None
-
-
-class Where:
-    """Conditions that all must hold, with the values that they compare against."""
-
-    def __init__(self) -> None:
-        self.conditions: list[str] = []
-        self.parameters: dict[str, Any] = {}
-        self.join = ""  # set by a sort that needs another table
-
-    def bind(self, value: Any, sql_type: str = "String") -> str:
-        """The placeholder to write into a condition in place of `value`."""
-        name = f"p{len(self.parameters)}"
-        self.parameters[name] = value
-        return f"{{{name}:{sql_type}}}"
-
-    def bind_label(self, value: str) -> str:
-        """A list, as an app that masks personal data may have stored a pseudonym for it."""
-        return self.bind(stored_forms(value), "Array(String)")
-
-    def add(self, condition: str) -> "Where":
-        self.conditions.append(f"({condition})")
-        return self
-
-    def between(self, column: str, since: Any, until: Any) -> None:
-        for operator, moment in ((">=", since), ("<", until)):
-            if moment is not None:
-                self.add(f"{column} {operator} {self.bind(moment, 'DateTime64(6)')}")
-
-    def __str__(self) -> str:
-        return " AND ".join(self.conditions) or "1"
 
 
 def own_conditions(wanted: CallFilter, where: Where) -> None:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from modeltap_collector.calls.filters import CallFilter, Where
-from modeltap_collector.store import Store
+from modeltap_collector.calls.filters import CallFilter
+from modeltap_collector.store import Store, Where
 
 _RECENT = timedelta(days=1)
 

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from modeltap_collector.api import Arguments
 from modeltap_collector.calls.catalog import Catalog, Sort
-from modeltap_collector.calls.filters import CallFilter, Where
-from modeltap_collector.store import Store
+from modeltap_collector.calls.filters import CallFilter
+from modeltap_collector.store import Store, Where
 
 _CONVERSATION = "app, conversation_id"
 _OPENS_TURN = "NOT (helper OR retry OR relation = 'tool')"

@@ -6,7 +6,6 @@ from datetime import datetime
 import numpy as np
 from msgspec import Struct
 
-from modeltap_collector.calls.catalog import KEYS_TYPE
 from modeltap_collector.calls.conditions import MODEL_SQL
 from modeltap_collector.drift.causes import FAILED_TOOL, Slice
 from modeltap_collector.drift.clock import HOUR, hour_sql, time_of
@@ -17,7 +16,7 @@ from modeltap_collector.drift.observations import Scope, Selection
 from modeltap_collector.drift.series import DAY, Buckets
 from modeltap_collector.drift.signals import Measure
 from modeltap_collector.prompts.sightings import TOOL_SET_DIGITS
-from modeltap_collector.store import Store
+from modeltap_collector.store import KEYS_TYPE, Store
 
 _EARLIER_DAYS = 5
 _ENOUGH_ITEMS, _FEWEST_HOURS = 200_000, 2

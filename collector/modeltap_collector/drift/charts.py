@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from modeltap_collector.calls.filters import Where
 from modeltap_collector.drift.clock import hour_sql, time_of
 from modeltap_collector.drift.history import Track
 from modeltap_collector.drift.observations import Scope
 from modeltap_collector.drift.series import DAY, Floats
 from modeltap_collector.drift.signals import measure_of, tail_tokens
 from modeltap_collector.drift.views import Chart
-from modeltap_collector.store import Store
+from modeltap_collector.store import Store, Where
 
 _CURVES = ("value", "baseline", "low", "high")
 _TAIL_LINE = "tail"

@@ -8,13 +8,12 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from modeltap_collector.calls.filters import Where
 from modeltap_collector.drift.baseline import Baseline
 from modeltap_collector.drift.episodes import Episode
 from modeltap_collector.drift.observations import Scope
 from modeltap_collector.drift.series import Kind
 from modeltap_collector.drift.views import Alert
-from modeltap_collector.store import Store
+from modeltap_collector.store import Store, Where
 
 
 class Stretch(Struct, kw_only=True):

@@ -9,7 +9,6 @@ from msgspec import Struct
 from modeltap.config import Config
 from modeltap.config.drift import DetectionConfig
 from modeltap_collector.api import ApiError
-from modeltap_collector.calls.filters import Where
 from modeltap_collector.drift import charts, history, lifecycle, rollup
 from modeltap_collector.drift.baseline import SPAN
 from modeltap_collector.drift.clock import HOUR, hour_of, time_of
@@ -19,7 +18,7 @@ from modeltap_collector.drift.review import Review
 from modeltap_collector.drift.series import DAY
 from modeltap_collector.drift.shifts import Look
 from modeltap_collector.drift.views import Alert, Backtest
-from modeltap_collector.store import Store
+from modeltap_collector.store import Store, Where
 from modeltap_collector.store.lease import SharedLock
 
 LONGEST_REPLAY = 60 * DAY

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from modeltap_collector.calls.filters import Where
 from modeltap_collector.drift.signals import Measure, SourceName
 from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
+from modeltap_collector.store import Where
 
 _ENVIRONMENT = f"ifNull(environment, '{DEFAULT_ENVIRONMENT}')"
 _ACTOR = """ifNull(user, '') != '' AS has_user, multiIf(

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from modeltap.config import Config
-from modeltap_collector.calls.filters import Where
 from modeltap_collector.drift import breakdown, charts, explain
 from modeltap_collector.drift.clock import hour_of
 from modeltap_collector.drift.findings import Example
@@ -23,7 +22,7 @@ from modeltap_collector.drift.views import (
     SignalStatus,
 )
 from modeltap_collector.prompts.diff import PromptDiff, prompt_diff
-from modeltap_collector.store import Store
+from modeltap_collector.store import Store, Where
 
 _LONGEST_CHART = 6 * WEEK
 _URGENCY = ("alert", "dismissed", "ok", "learning")

@@ -14,10 +14,9 @@ from msgspec import Struct
 
 from modeltap.config import Config
 from modeltap.config.drift import WebhookConfig
-from modeltap_collector.calls.filters import Where
 from modeltap_collector.drift.ledger import Ledger
 from modeltap_collector.drift.views import Alert
-from modeltap_collector.store import Store, fencing
+from modeltap_collector.store import Store, Where, fencing
 from modeltap_collector.store.lease import finishing
 
 log = logging.getLogger(__name__)

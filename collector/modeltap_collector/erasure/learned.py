@@ -11,8 +11,6 @@ from msgspec import Struct
 
 from modeltap.batches import batched
 from modeltap_collector import words
-from modeltap_collector.calls.catalog import KEYS_TYPE
-from modeltap_collector.calls.filters import Where
 from modeltap_collector.drift.findings import Cause
 from modeltap_collector.drift.ledger import Ledger
 from modeltap_collector.drift.views import Alert
@@ -23,7 +21,7 @@ from modeltap_collector.erasure.subject import Item, Key, KeyRow, Subject
 from modeltap_collector.prompts.versions import ROW_COLUMNS, VersionRow
 from modeltap_collector.shift.terms import term_of
 from modeltap_collector.shift.topics import Topic
-from modeltap_collector.store import Store
+from modeltap_collector.store import KEYS_TYPE, Store, Where
 from modeltap_collector.store.parts import mutate
 
 ERASED = "(erased)"

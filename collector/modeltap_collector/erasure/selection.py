@@ -5,11 +5,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from modeltap.batches import batched
-from modeltap_collector.calls.catalog import KEYS_TYPE
 from modeltap_collector.erasure.marks import Kind, Mark, mark, mark_sql
 from modeltap_collector.erasure.subject import Item, Key, KeyRow, Subject
 from modeltap_collector.otlp.vocabulary import LABEL_SPELLINGS
-from modeltap_collector.store import Store
+from modeltap_collector.store import KEYS_TYPE, Store
 
 Value = TypeVar("Value")
 

@@ -17,12 +17,11 @@ from modeltap.config.judge import AppJudgeConfig
 from modeltap.privacy.masking import mask_text
 from modeltap.scores import Score
 from modeltap_collector.api import ApiError, Arguments, Moment
-from modeltap_collector.calls.catalog import KEYS_TYPE, CallKey
-from modeltap_collector.calls.filters import Where
+from modeltap_collector.calls.catalog import CallKey
 from modeltap_collector.calls.view import COLUMNS, CallView, add_content
 from modeltap_collector.deriver import Batch
 from modeltap_collector.scores.stored import write_scores
-from modeltap_collector.store import Store
+from modeltap_collector.store import KEYS_TYPE, Store, Where
 from modeltap_collector.store.lease import SharedLock
 
 MOST_FAILURES = 3

@@ -15,7 +15,7 @@ from msgspec import Raw, Struct
 from modeltap.call import Call, Record
 from modeltap.otel import call_attributes, span_name
 from modeltap.tokens import EVERYTHING, Grant
-from modeltap_collector.calls.catalog import KEYS_TYPE, CallKey
+from modeltap_collector.calls.catalog import CallKey
 from modeltap_collector.calls.contents import content_day
 from modeltap_collector.ingest import ContentRow, Insert
 from modeltap_collector.otlp.context import SpanRow
@@ -29,7 +29,7 @@ from modeltap_collector.otlp.sameness import (
 from modeltap_collector.otlp.span import KIND_CLIENT, STATUS_ERROR
 from modeltap_collector.otlp.vocabulary import USAGE
 from modeltap_collector.scores.stored import ScoreRow, write_scores
-from modeltap_collector.store import Store
+from modeltap_collector.store import KEYS_TYPE, Store
 from modeltap_collector.store.lease import SharedLock
 
 # Observations of one call start within these many seconds before and after one another's span.

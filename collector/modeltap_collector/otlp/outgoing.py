@@ -17,11 +17,10 @@ from modeltap.call import CallFields
 from modeltap.config.export import ExportConfig
 from modeltap.otel import call_attributes, names, span_name
 from modeltap.otel.content import content_attributes
-from modeltap_collector.calls.catalog import KEYS_TYPE
 from modeltap_collector.calls.contents import load_contents
 from modeltap_collector.otlp import span as received
 from modeltap_collector.otlp.context import text_free_name, without_text
-from modeltap_collector.store import Store, microseconds
+from modeltap_collector.store import KEYS_TYPE, Store, microseconds
 
 _ROWS, _ROWS_WITH_CONTENT = 512, 32
 _OWN_SCOPE = InstrumentationScope(names.SCOPE)

@@ -4,9 +4,9 @@ from msgspec import Struct
 
 from modeltap_collector.api import Arguments
 from modeltap_collector.calls.conditions import MODEL_SQL
-from modeltap_collector.calls.filters import Where
 from modeltap_collector.collector import Collector
 from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
+from modeltap_collector.store import Where
 
 _NEWEST_ROWS, _MOST_VALUES = 100_000, 200
 _OF_CALLS = {

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from modeltap_collector.calls.catalog import KEYS_TYPE
 from modeltap_collector.calls.view import CallView
 from modeltap_collector.collector import Collector
+from modeltap_collector.store import KEYS_TYPE
 
 _OF_TASKS = f"""
 WITH links AS (

@@ -6,8 +6,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec import Struct
 
 from modeltap_collector.api import ApiError, Arguments, Moment
-from modeltap_collector.calls.catalog import KEYS_TYPE
-from modeltap_collector.calls.filters import CallFilter, Where
+from modeltap_collector.calls.filters import CallFilter
 from modeltap_collector.calls.view import CallView
 from modeltap_collector.collector import Collector
 from modeltap_collector.prompts import timeline
@@ -15,6 +14,7 @@ from modeltap_collector.prompts.diff import PromptDiff, find_version, prompt_dif
 from modeltap_collector.prompts.stage import CallPrompt, PromptStage
 from modeltap_collector.prompts.templates import shown
 from modeltap_collector.prompts.versions import ROW_COLUMNS, Source, VersionRow
+from modeltap_collector.store import KEYS_TYPE, Where
 
 _PREVIEW_CHARS = 160
 _TIMELINE_SPAN = timedelta(days=30)

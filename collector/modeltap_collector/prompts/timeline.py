@@ -8,9 +8,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from modeltap_collector.calls.filters import Where
 from modeltap_collector.prompts.sightings import FILTER_NAMES, PARAMETER
-from modeltap_collector.store import Store
+from modeltap_collector.store import Store, Where
 
 _ROLLOUT = timedelta(minutes=30)  # the old value may linger this long
 _GONE = timedelta(hours=24)  # a value unused for this long has been replaced

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from modeltap.config import Config
 from modeltap.config.retention import RetentionConfig
-from modeltap_collector.calls.filters import Where
+from modeltap_collector.store import Where
 
 NEVER = datetime(1900, 1, 1, tzinfo=UTC)
 

@@ -8,11 +8,10 @@ from datetime import date
 
 from modeltap.batches import batched
 from modeltap.config import Config
-from modeltap_collector.calls.filters import Where
 from modeltap_collector.retention import tables
 from modeltap_collector.retention.cutoffs import NEVER, Cutoffs
 from modeltap_collector.retention.tables import Follower, Rule
-from modeltap_collector.store import Store, StoreUnavailable
+from modeltap_collector.store import Store, StoreUnavailable, Where
 from modeltap_collector.store.parts import active_parts, drop_partition, mutate
 
 log = logging.getLogger(__name__)

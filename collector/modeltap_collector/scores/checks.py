@@ -11,13 +11,12 @@ from modeltap.config import Config
 from modeltap.dialects import decode_json, dialect_named
 from modeltap.dialects.decoding import decode_or_none
 from modeltap.scores import Score
-from modeltap_collector.calls.catalog import KEYS_TYPE
 from modeltap_collector.calls.conditions import ANSWERED
 from modeltap_collector.calls.contents import load_contents
 from modeltap_collector.collector import Collector
 from modeltap_collector.deriver import Batch
 from modeltap_collector.scores.stored import write_scores
-from modeltap_collector.store import Store
+from modeltap_collector.store import KEYS_TYPE, Store
 
 _CALLS_AT_ONCE = 200  # bounds the content in memory
 _SCORED = f"SELECT span_id, name FROM scores WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}}"

@@ -17,10 +17,10 @@ from modeltap.privacy.masking import mask_text
 from modeltap.privacy.personal_masking import Masker
 from modeltap.scores import Score
 from modeltap_collector.api import ApiError, Arguments
-from modeltap_collector.calls.catalog import KEYS_TYPE, CallKey, normal_id
+from modeltap_collector.calls.catalog import CallKey, normal_id
 from modeltap_collector.collector import Collector
 from modeltap_collector.scores.stored import write_scores
-from modeltap_collector.store import limited_to, visible_apps
+from modeltap_collector.store import KEYS_TYPE, limited_to, visible_apps
 
 MAX_WAITING = 10_000
 WAIT_FOR_ANY_CALL = timedelta(days=1)

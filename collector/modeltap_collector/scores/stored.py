@@ -7,11 +7,10 @@ import msgspec
 
 from modeltap.call import CallFields, Record
 from modeltap.scores import Score
-from modeltap_collector.calls.catalog import KEYS_TYPE
-from modeltap_collector.calls.filters import CallFilter, Where
+from modeltap_collector.calls.filters import CallFilter
 from modeltap_collector.calls.view import CallView
 from modeltap_collector.collector import Collector
-from modeltap_collector.store import Store
+from modeltap_collector.store import KEYS_TYPE, Store, Where
 
 
 class ScoreRow(Score, kw_only=True):

@@ -9,12 +9,10 @@ import msgspec
 from msgspec import Struct
 
 from modeltap.references import excerpt
-from modeltap_collector.calls.catalog import KEYS_TYPE
-from modeltap_collector.calls.filters import Where
 from modeltap_collector.deriver import StoredCall
 from modeltap_collector.drift.findings import Example
 from modeltap_collector.shift.openers import first_messages
-from modeltap_collector.store import Store
+from modeltap_collector.store import KEYS_TYPE, Store, Where
 
 Period = tuple[datetime, datetime]
 

@@ -9,13 +9,16 @@ from modeltap_collector.store.database import (
 )
 from modeltap_collector.store.engines import open_store
 from modeltap_collector.store.limits import limited_to, visible_apps
+from modeltap_collector.store.where import KEYS_TYPE, Where
 
 __all__ = [
+    "KEYS_TYPE",
     "Parameters",
     "QueryFailed",
     "Store",
     "StoreError",
     "StoreUnavailable",
+    "Where",
     "limited_to",
     "microseconds",
     "open_store",

@@ -9,10 +9,10 @@ from msgspec import Struct
 
 from modeltap.otel import names
 from modeltap.privacy.pseudonyms import stored_forms
-from modeltap_collector.calls.catalog import KEYS_TYPE, MAX_LOOKUP_CALLS, CallKey, SpanView
-from modeltap_collector.calls.filters import CallFilter, Where
+from modeltap_collector.calls.catalog import MAX_LOOKUP_CALLS, CallKey, SpanView
+from modeltap_collector.calls.filters import CallFilter
 from modeltap_collector.calls.view import CallView
-from modeltap_collector.store import Store
+from modeltap_collector.store import KEYS_TYPE, Store, Where
 from modeltap_collector.tasks.graph import CONVERSATION_PREFIX, TASK_PREFIX
 from modeltap_collector.tasks.rows import NEWEST_VERSIONS, ToolSpanRow
 

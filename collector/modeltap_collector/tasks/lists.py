@@ -8,11 +8,9 @@ from msgspec import Struct
 from pydantic import Field
 
 from modeltap_collector.api import Arguments, Moment
-from modeltap_collector.calls.catalog import KEYS_TYPE
-from modeltap_collector.calls.filters import Where
 from modeltap_collector.cursors import Place, next_cursor, read_cursor
 from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
-from modeltap_collector.store import Store
+from modeltap_collector.store import KEYS_TYPE, Store, Where
 from modeltap_collector.tasks.rows import State
 
 
