@@ -91,6 +91,20 @@ def test_a_span_without_a_result_counts_alone_and_once(local, pipeline):
     assert pipeline.counters()["tool_results"] == 3
 
 
+def test_a_failed_span_without_a_result_selects_the_calls_of_its_trace(local, pipeline):
+    pipeline.derive(*tool_round(asks("search")), call(20, [User("Unrelated.")], "Yes."))
+    store_span(pipeline, 30, 2, tool="cache", status="Error")
+    pipeline.finish()
+
+    def in_trace(**wanted):
+        calls = local.get("/api/calls", app=pipeline.app, **wanted)["calls"]
+        return [each["trace_id"] == f"{TRACE:032x}" for each in calls]
+
+    assert in_trace(tool_error=1) == in_trace(tool_error=1, tool="cache") == [True, True]
+    assert in_trace(tool_error=0) == [False]
+    assert in_trace(tool_error=1, tool="search") == []
+
+
 def tool_counts(pipeline):
     return [(task["tool_calls"], task["tool_errors"]) for task in pipeline.rows("tasks")]
 

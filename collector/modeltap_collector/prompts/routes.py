@@ -127,4 +127,4 @@ def _filter(wanted: CallFilter, where: Where) -> None:
         if (value := getattr(wanted, column)) is not None:
             inner.add(f"{column} = {inner.bind(value)}")
     rows = f"SELECT started_at, span_id FROM call_prompts WHERE {inner}"
-    where.add(f"(started_at, span_id) IN ({rows})")
+    where.keyed_in(rows)

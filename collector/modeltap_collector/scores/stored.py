@@ -73,9 +73,7 @@ def _matching(wanted: CallFilter, where: Where) -> str:
 
 def _filter(wanted: CallFilter, where: Where) -> None:
     if (wanted.score, wanted.min_score, wanted.max_score) != (None, None, None):
-        where.add(
-            f"(started_at, span_id) IN (SELECT started_at, span_id {_matching(wanted, where)})"
-        )
+        where.keyed_in(f"SELECT started_at, span_id {_matching(wanted, where)}")
 
 
 def _lowest_first(wanted: CallFilter, where: Where) -> str:

@@ -29,6 +29,12 @@ class Where:
         self.conditions.append(f"({condition})")
         return self
 
+    def keyed_in(self, query: str, *, negated: bool = False) -> None:
+        """Rows whose `started_at` and `span_id` the query gives, under those names."""
+        # A set of two numbers is probed twice as fast as one with a string.
+        key = "started_at, cityHash64(span_id)"
+        self.add(f"({key}) {'NOT IN' if negated else 'IN'} (SELECT {key} FROM ({query}))")
+
     def between(self, column: str, since: Any, until: Any) -> None:
         for operator, moment in ((">=", since), ("<", until)):
             if moment is not None:

@@ -103,9 +103,6 @@ class TaskCatalog:
 
 
 def add_conditions(wanted: CallFilter, where: Where) -> None:
-    def keep(selects: bool, query: str) -> None:
-        where.add(f"(started_at, span_id) {'IN' if selects else 'NOT IN'} ({query})")
-
     def scope(time_column: str, until: datetime | None = wanted.until) -> Where:
         """The filter's app and times again, so that a subquery reads no more than it must."""
         inner = Where()
@@ -117,18 +114,22 @@ def add_conditions(wanted: CallFilter, where: Where) -> None:
         if (value := getattr(wanted, column)) is not None:
             forms = map(where.bind, stored_forms(value))
             is_meant = " OR ".join(f"({_once_had(form)} AND {column} = {form})" for form in forms)
-            keep(True, f"SELECT started_at, span_id FROM call_links WHERE {is_meant}")
+            where.keyed_in(f"SELECT started_at, span_id FROM call_links WHERE {is_meant}")
     if wanted.retry is not None:
         retries = "SELECT started_at, span_id FROM call_links WHERE retry"
-        keep(wanted.retry, f"{retries} AND {scope('started_at')}")
+        where.keyed_in(f"{retries} AND {scope('started_at')}", negated=not wanted.retry)
     tool = where.bind(wanted.tool) if wanted.tool is not None else None
     if wanted.tool_error is not None:
         of_tool = f"AND tool = {tool}" if tool else ""
         errors = f"FROM tool_spans WHERE error {of_tool} AND {scope('reported_at')}"
-        reported = f"(started_at, span_id) IN (SELECT reported_at, reported_by {errors})"
-        # A run that no call reported is known only by its trace.
-        beside = f"trace_id IN (SELECT trace_id {errors} AND span_id = reported_by)"
-        where.add(f"{'' if wanted.tool_error else 'NOT '}({reported} OR {beside})")
+        # A run that no call reported is known only by its trace. Most stores have none.
+        failed = f"""
+            SELECT reported_at AS started_at, reported_by AS span_id {errors}
+            UNION ALL
+            SELECT started_at, span_id FROM calls WHERE {scope("started_at")} AND trace_id IN (
+                SELECT trace_id {errors} AND span_id = reported_by AND reported_at IN (
+                    SELECT reported_at {errors} AND NOT inferred SETTINGS final = 0))"""
+        where.keyed_in(failed, negated=not wanted.tool_error)
     if tool and not wanted.tool_error:
         where.add(f"has(turn.tool_calls.name, {tool})")
     for column, least in (
@@ -140,7 +141,7 @@ def add_conditions(wanted: CallFilter, where: Where) -> None:
             large = scope("ended_at", None).add(f"{column} >= {where.bind(least, 'Float64')}")
             tasks = f"SELECT first_span_id FROM tasks WHERE {large}"
             links = f"SELECT started_at, span_id FROM call_links WHERE {scope('started_at')}"
-            keep(True, f"{links} AND first_span_id IN ({tasks})")
+            where.keyed_in(f"{links} AND first_span_id IN ({tasks})")
 
 
 def _keys_with(any_id: str, links: list[_Link]) -> list[CallKey]:
