@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from modeltap_collector.store import StoreError
-from modeltap_collector.store.engines import _PROMPT_MUTATIONS, _RESTING
+from modeltap_collector.store.engines import PROMPT_MUTATIONS, RESTING
 from tests.support.clickhouse import ClickHouseServer
 from tests.support.collector import LocalCollector
 from tests.support.product import Product
@@ -62,7 +62,7 @@ def make_product(_upstream, tmp_path_factory):
 @pytest.fixture(scope="session")
 def clickhouse(tmp_path_factory):
     # It comes to hold thousands of tables, whose idle jobs would take a core.
-    server = ClickHouseServer(tmp_path_factory.mktemp("clickhouse"), _RESTING | _PROMPT_MUTATIONS)
+    server = ClickHouseServer(tmp_path_factory.mktemp("clickhouse"), RESTING | PROMPT_MUTATIONS)
     yield server.start()
     server.stop()
 

@@ -16,7 +16,7 @@ from modeltap_collector.erasure.register import Register
 from modeltap_collector.ingest import Ingest
 from modeltap_collector.store import open_store
 from modeltap_collector.store.lease import Lease
-from modeltap_collector.store.transfers import WriteGate
+from modeltap_collector.store.transfers import Trust, WriteGate
 
 
 class Collector:
@@ -35,7 +35,7 @@ class Collector:
         self.lease = Lease(self.store, config.store.lease_seconds, seat)
         self.deriver = Deriver(self.store, self.lease)
         self.prices = Prices(config.prices)
-        self.ingest = Ingest(self.store, self.prices)
+        self.ingest = Ingest(self.store, self.prices, Trust(self.write_gate))
         self.gate = Gate(Register(self.store), self.ingest.forget_content)
         self.ingest.admissions.append(self.gate.admit)
         self.ingest.listeners.append(self.deriver.note_stored)

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime
@@ -16,12 +15,11 @@ from modeltap.reading import read_content
 from modeltap_collector import words
 from modeltap_collector.calls.contents import content_day, hashes_of, stored_hashes
 from modeltap_collector.store import QueryFailed, Store
+from modeltap_collector.store.transfers import Trust
 
 log = logging.getLogger(__name__)
 
 _PREVIEW_CHARS = 240
-# The store may be restored behind our back, so what it is known to hold is soon asked again.
-_MEMORY_SECONDS = 120
 _MEMORY_HASHES = 300_000
 # ClickHouse's codes for a row that it cannot parse or hold. Any other failure is retried whole.
 _BAD_DATA = frozenset({6, 25, 26, 27, 38, 41, 53, 69, 70, 72, 117, 131, 321, 349, 407, 467, 691})
@@ -47,7 +45,7 @@ class MissingContent(Exception):
 
 
 class Ingest:
-    def __init__(self, store: Store, prices: Prices) -> None:
+    def __init__(self, store: Store, prices: Prices, trust: Trust) -> None:
         self.calls = 0
         self.lag_seconds: float | None = None
         # Each is told of records once they are stored, and again if they are resent.
@@ -60,7 +58,7 @@ class Ingest:
         self._prices = prices
         self._lock = threading.Lock()
         self._known: defaultdict[tuple[str, date], set[str]] = defaultdict(set)
-        self._known_since = time.monotonic()
+        self._trust = trust
 
     def add(self, records: Sequence[Record], *, require_content: bool = False) -> list[Record]:
         """Store `records` before returning, and give back those that can never be stored.
@@ -91,9 +89,8 @@ class Ingest:
 
     def _require_content(self, records: Sequence[Record]) -> None:
         too_many = sum(map(len, self._known.values())) > _MEMORY_HASHES
-        if too_many or time.monotonic() - self._known_since > _MEMORY_SECONDS:
+        if self._trust.has_lapsed() or too_many:
             self._known.clear()
-            self._known_since = time.monotonic()
         wanted: defaultdict[tuple[str, date], set[str]] = defaultdict(set)
         for record in records:
             wanted[record.call.app, content_day(record.call)].update(hashes_of(record.call))

@@ -6,6 +6,7 @@ import pytest
 
 import modeltap
 from modeltap.middleware import courier, outbox
+from tests.backups.commands import run_json
 from tests.middleware.conftest import KEY
 from tests.support.replies import chat_events, chat_reply, question
 from tests.support.upstream import Answer, Upstream
@@ -92,6 +93,17 @@ def test_a_collector_that_comes_back_empty_is_given_what_later_calls_need(
     ask("More")
     eventually(lambda: not modeltap.flush(0.3) and len(stand_in.received) > 1)
     monkeypatch.setenv("MODELTAP_URL", collector.console_url)
+    assert are_whole(recorded()[-1:], 1)
+
+
+def test_a_store_that_a_restore_has_replaced_is_given_what_later_calls_need(
+    ask, collector, recorded, tmp_path
+):
+    run_json(collector, "backup", tmp_path / "earlier")
+    ask()
+    assert modeltap.flush(45)
+    run_json(collector, "restore", tmp_path / "earlier", "--replace")
+    ask("More")
     assert are_whole(recorded()[-1:], 1)
 
 

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from modeltap import figures
 from modeltap.client import Client, CollectorError
 from modeltap.config.servers import StoreConfig
-from modeltap.errors import ModeltapError
+from modeltap.errors import ModeltapError, reason_of
 from modeltap_cli import terminal
 from modeltap_cli.options import client_option, json_option
 from modeltap_collector.backups.archive import Archive, open_archive
@@ -176,7 +176,7 @@ def _server_config(url: str | None, cluster: str | None) -> StoreConfig:
     try:
         return StoreConfig(url=url, cluster=cluster)
     except ValidationError as error:
-        reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+        reason = reason_of(error.errors()[0])
         raise ModeltapError(f"The server cannot be used: {reason}.") from None
 
 

@@ -7,7 +7,7 @@ from urllib.parse import quote, urlsplit
 from pydantic import ValidationError
 
 from modeltap.config.servers import BUILT_IN_UPSTREAMS, UpstreamConfig
-from modeltap.errors import ModeltapError
+from modeltap.errors import ModeltapError, reason_of
 from modeltap.network import is_loopback
 from modeltap.proxy_report import ProxyReport
 from modeltap_cli import proxies
@@ -99,7 +99,7 @@ def _checked(destination: Destination) -> str:
     try:
         return UpstreamConfig(url=destination.url).url
     except ValidationError as error:
-        reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+        reason = reason_of(error.errors()[0])
         raise ModeltapError(
             f"{destination.setting} cannot be kept as the upstream ({reason}): "
             "correct it or unset it, and run this again."

@@ -61,7 +61,10 @@ class Restorer:
                 try:
                     self._require_consent(mode)  # a call may have come just now
                 except ApiError:
-                    self._gate.close(earlier) if earlier else self._gate.open()
+                    if earlier:
+                        self._gate.close(earlier)
+                    else:
+                        self._gate.open()
                     raise
             Register(store).save_to(self._collector.data_dir / FOLDER)
             for table in tables if mode == "replace" else (*pieces.NOT_DATA, *_DERIVED):
@@ -101,9 +104,9 @@ class Restorer:
         """The later migrations run again, so that any which rewrites rows meets the backup's."""
         with self._store.client() as client:
             engine = schema.database_engine(client, str(client.database))
-            for name, script in sorted(schema.migration_scripts().items()):
-                for statement in schema.statements(script) if name not in applied else ():
-                    client.command(schema.for_engine(statement, engine))
+            scripts = schema.migration_scripts()
+            later = [scripts[name] for name in sorted(scripts.keys() - applied)]
+            schema.run_scripts(client, later, engine)
 
     def _require_begun(self, backup: str) -> None:
         if current_transfer(self._store) != Transfer("restore", backup):

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from modeltap.batches import batched
 from modeltap.data_dir import private_folder
 from modeltap.errors import ModeltapError
 from modeltap.files import replacing
@@ -19,7 +20,7 @@ from modeltap.privacy.pseudonyms import stored_forms
 from modeltap.recording.headers import label
 from modeltap_collector.erasure.marks import Kind, Mark, mark
 from modeltap_collector.erasure.subject import Erasure, Subject, SubjectKind
-from modeltap_collector.store import Store, limited_to
+from modeltap_collector.store import Store, each_number, limited_to
 
 FOLDER = "erasures"
 # How long a collector may go by what it last read. Alone, it hears of each change at once.
@@ -33,9 +34,9 @@ SELECT max(e.asked) AS asked, sum(e.asked) + sum(e.done) AS checksum,
     countIf(e.asked > e.done) AS pending, max(e.horizon) AS horizon,
     (SELECT count() FROM doomed_contents) AS doomed
 FROM erasures AS e"""
-_MARKS_AMONG = """
+_MARKS_AMONG = f"""
 SELECT kind, digest, erasure FROM erased_marks
-WHERE digest IN (SELECT toUInt64(arrayJoin(splitByChar(',', {digests:String}))))"""
+WHERE digest IN (SELECT {each_number("digests")})"""
 
 
 class State(Struct, frozen=True):
@@ -95,8 +96,8 @@ class Register:
         digests = [str(digest) for _, digest in set(marks)]
         found: defaultdict[str, set[Mark]] = defaultdict(set)
         with limited_to(None):
-            for start in range(0, len(digests), _MARKS_A_QUERY):
-                some = {"digests": ",".join(digests[start : start + _MARKS_A_QUERY])}
+            for batch in batched(digests, _MARKS_A_QUERY):
+                some = {"digests": ",".join(batch)}
                 for row in self.store.rows(_MARKS_AMONG, some, type=_MarkRow):
                     found[row.erasure].add((row.kind, row.digest))
             return [Subject(each, found[each.id]) for each in self.erasures(found)] if found else []

@@ -8,18 +8,13 @@ from modeltap.batches import batched
 from modeltap_collector.erasure.marks import Kind, Mark, mark, mark_sql
 from modeltap_collector.erasure.subject import Item, Key, KeyRow, Subject
 from modeltap_collector.otlp.vocabulary import LABEL_SPELLINGS
-from modeltap_collector.store import KEYS_TYPE, Store
+from modeltap_collector.store import KEYS_TYPE, Store, each_number
 
 Value = TypeVar("Value")
 
 _MARKS_A_SCAN = 300_000
 _KEYS_A_QUERY = 50_000
 _MICROSECONDS = "toUnixTimestamp64Micro(%s)"
-
-
-def among(name: str) -> str:
-    """A set of numbers, given as one text, which parses far faster than an array."""
-    return f"(SELECT toUInt64OrZero(arrayJoin(splitByChar(',', {{{name}:String}}))))"
 
 
 def _label(fact: str) -> str:
@@ -53,7 +48,7 @@ SELECT trace_id, span_id FROM tool_spans
 WHERE (reported_at, reported_by) IN {{keys:{KEYS_TYPE}}} AND NOT inferred"""
 _COMMON_HISTORIES = f"""
 SELECT toString(turn.offers_history) AS history, groupUniqArray(1000)(span_id) AS span_ids
-FROM calls WHERE turn.offers_history IN {among("histories")}
+FROM calls WHERE turn.offers_history IN (SELECT {each_number("histories")})
 GROUP BY history HAVING length(span_ids) > 1 SETTINGS final = 0"""
 
 
@@ -223,7 +218,9 @@ class Selection:
             digests: defaultdict[Kind, list[str]] = defaultdict(list)
             for kind, digest in some:
                 digests[kind].append(str(digest))
-            tests = (f"{sql} IN {among(kind)}" for kind in digests for sql in places[kind])
+            tests = (
+                f"{sql} IN (SELECT {each_number(kind)})" for kind in digests for sql in places[kind]
+            )
             parameters = {str(kind): ",".join(each) for kind, each in digests.items()}
             yield from self._store.rows(query % " OR ".join(tests), parameters, type=row_type)
 

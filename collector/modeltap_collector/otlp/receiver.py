@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import logging
-import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from modeltap.privacy.content_policy import ContentPolicy
 from modeltap.recording.headers import label
 from modeltap.tokens import EVERYTHING, Grant
 from modeltap_collector.collector import Collector
+from modeltap_collector.ingest import MissingContent
 from modeltap_collector.otlp.context import SpanRow, masked_span, span_row
 from modeltap_collector.otlp.duplicates import sent_by
 from modeltap_collector.otlp.observed import Observer
@@ -23,12 +23,12 @@ from modeltap_collector.otlp.privacy import Member, PrivateTraces
 from modeltap_collector.otlp.span import STATUS_ERROR, BadSpan, Origin, Resource, Span, Values
 from modeltap_collector.otlp.supplied import take_record
 from modeltap_collector.otlp.vocabulary import LABELS, facts_of, role_of, text_of
+from modeltap_collector.store import StoreUnavailable
+from modeltap_collector.store.transfers import Trust
 
 log = logging.getLogger(__name__)
 
 _SPANS_AN_INSERT = 5000
-# The store may be restored behind our back, so content is soon stored again.
-_MEMORY_SECONDS = 120
 
 
 @dataclass(eq=False)
@@ -62,7 +62,7 @@ class Receiver:
         self._gate = collector.gate
         self._wake_deriver = collector.deriver.wake
         self._observer = Observer(collector.config)
-        self._forgot_at = time.monotonic()
+        self._trust = Trust(collector.write_gate)
         self._waiting: list[Delivery] = []
         # A record leans on the content of earlier ones, so they are made and stored in order.
         self._storing = asyncio.Lock()
@@ -77,13 +77,13 @@ class Receiver:
                 await asyncio.to_thread(self._take_together, group)
 
     def _take_together(self, group: Collection[Delivery]) -> None:
-        if time.monotonic() - self._forgot_at > _MEMORY_SECONDS:
-            self._forget()
+        if self._trust.has_lapsed():
+            self._observer.forget()
         try:
             for found in self._in_batches(group):
                 self._store_all(found)
         except BaseException:
-            self._forget()
+            self._observer.forget()
             raise
         for delivery in group:
             delivery.is_stored = True
@@ -103,7 +103,7 @@ class Receiver:
                     # The exception's text could quote the span.
                     log.error("A span could not be read: %s.", type(error).__name__)
                     delivery.rejections["a span could not be read"] += 1
-                    self._forget()
+                    self._observer.forget()
                 found.size += 1
                 if found.size == _SPANS_AN_INSERT:
                     yield found
@@ -137,10 +137,15 @@ class Receiver:
             self._store_calls(list(alike))
 
     def _store_calls(self, records: Sequence[tuple[Record, Delivery]]) -> None:
-        with sent_by(records[0][1].grant):
-            refused = set(map(id, self._ingest.add([record for record, _ in records])))
+        calls, is_doubted = [record for record, _ in records], self._trust.doubts_senders()
+        try:
+            with sent_by(records[0][1].grant):
+                refused = set(map(id, self._ingest.add(calls, require_content=is_doubted)))
+        except MissingContent:
+            # After any failure, the middleware first repeats what its calls lean on.
+            raise StoreUnavailable("A restore has replaced content that they refer to.") from None
         if refused:
-            self._forget()
+            self._observer.forget()
             for record, delivery in records:
                 if id(record) in refused:
                     delivery.rejections["the store refused a call"] += 1
@@ -158,10 +163,6 @@ class Receiver:
             self._store.insert("spans", rows)
         private.clear(own)
         return rows
-
-    def _forget(self) -> None:
-        self._observer.forget()
-        self._forgot_at = time.monotonic()
 
 
 def _context_row(span: Span, facts: Values, policy: ContentPolicy | None) -> SpanRow:

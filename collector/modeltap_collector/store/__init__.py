@@ -1,6 +1,6 @@
 """ClickHouse, embedded or a server, behind one interface and one dialect of SQL."""
 
-from modeltap_collector.store.binding import Parameters, microseconds
+from modeltap_collector.store.binding import Parameters, each_number, microseconds
 from modeltap_collector.store.database import (
     QueryFailed,
     Store,
@@ -19,6 +19,7 @@ __all__ = [
     "StoreError",
     "StoreUnavailable",
     "Where",
+    "each_number",
     "limited_to",
     "microseconds",
     "open_store",

@@ -33,6 +33,11 @@ def bind(sql: str, parameters: Parameters | None) -> tuple[str, dict[str, Any] |
     return _PLACEHOLDER.sub(place, sql), short or None
 
 
+def each_number(name: str, sql_type: str = "UInt64") -> str:
+    """SQL for each number of a parameter that joins them by commas: far faster than an array."""
+    return f"to{sql_type}OrZero(arrayJoin(splitByChar(',', {{{name}:String}})))"
+
+
 def microseconds(moment: datetime) -> int:
     """As `toUnixTimestamp64Micro` gives it. The store takes a time without a zone as UTC."""
     return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND

@@ -19,7 +19,7 @@ DATABASE = "modeltap"
 
 # Its background threads would wake 200 times a second at rest. Inserts and mutations still wake
 # them at once.
-_RESTING = {
+RESTING = {
     "memory_worker_period_ms": 500,
     "background_processing_pool_task_sleep_seconds_when_no_work_multiplier": 2,
     "background_processing_pool_task_sleep_seconds_when_no_work_max": 60,
@@ -27,7 +27,7 @@ _RESTING = {
 }
 # A mutation visits every part of its table, four at a time, and by default sleeps for up to 1.1 s
 # between each four.
-_PROMPT_MUTATIONS = {
+PROMPT_MUTATIONS = {
     "background_processing_pool_thread_sleep_seconds_if_nothing_to_do": 0.02,
     "background_processing_pool_task_sleep_seconds_when_no_work_random_part": 0,
 }
@@ -73,8 +73,8 @@ def _engine_xml(config: StoreConfig) -> str:
         "index_mark_cache_size": memory // 16,
         "max_thread_pool_free_size": 16,  # each idle thread keeps files open, and a heap cache
         "merge_tree": "<old_parts_lifetime>30</old_parts_lifetime>",
-        **_RESTING,
-        **_PROMPT_MUTATIONS,
+        **RESTING,
+        **PROMPT_MUTATIONS,
     }
     lines = "".join(f"  <{name}>{value}</{name}>\n" for name, value in settings.items())
     return f"<clickhouse>\n{lines}</clickhouse>\n"

@@ -1,6 +1,7 @@
 """Brings a database up to date with the numbered files in `migrations/`."""
 
 import re
+from collections.abc import Iterable
 from importlib import resources
 
 from clickhouse_connect.driver.client import Client
@@ -33,10 +34,14 @@ def migrate(client: Client, *, is_alone: bool = False) -> None:
             return
         # A new store that nobody else can reach needs no record of each step.
         names = lacking if is_alone and not applied else lacking[:1]
-        for name in names:
-            for statement in statements(scripts[name]):
-                client.command(for_engine(statement, engine))
+        run_scripts(client, [scripts[name] for name in names], engine)
         client.command(_RECORD, {"names": names})
+
+
+def run_scripts(client: Client, scripts: Iterable[str], engine: str) -> None:
+    for script in scripts:
+        for statement in statements(script):
+            client.command(for_engine(statement, engine))
 
 
 def statements(script: str) -> list[str]:

@@ -10,7 +10,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from modeltap_collector.deriver import StoredCall
-from modeltap_collector.store import Store, microseconds
+from modeltap_collector.store import Store, each_number, microseconds
 from modeltap_collector.tasks.candidates import WORK_WINDOW
 from modeltap_collector.tasks.graph import NEIGHBOURS, Counted, Graph, Task, by_order
 from modeltap_collector.tasks.needs import RECENT, Needs, is_lasting
@@ -22,17 +22,12 @@ Row = TypeVar("Row")
 _DUE_AT_ONCE = 2000
 
 
-def _numbers(name: str, number_type: str) -> str:
-    """Thousands of numbers parse far faster from one string than as an array's literal."""
-    return f"to{number_type}OrZero(arrayJoin(splitByChar(',', {{{name}:String}})))"
-
-
-_AT_TIMES = f"started_at IN (SELECT fromUnixTimestamp64Micro({_numbers('times', 'Int64')}))"
+_AT_TIMES = f"started_at IN (SELECT fromUnixTimestamp64Micro({each_number('times', 'Int64')}))"
 _NEIGHBOURS = f"""
 SELECT key, start FROM (
     SELECT DISTINCT key, toUnixTimestamp64Micro(started_at) AS start FROM link_keys
-    WHERE key IN (SELECT {_numbers("keys", "UInt64")}) AND start <= {{horizon:Int64}}
-      AND (start >= {{recent:Int64}} OR key IN (SELECT {_numbers("lasting", "UInt64")}))
+    WHERE key IN (SELECT {each_number("keys")}) AND start <= {{horizon:Int64}}
+      AND (start >= {{recent:Int64}} OR key IN (SELECT {each_number("lasting")}))
     ORDER BY abs(start - {{around:Int64}}) LIMIT {NEIGHBOURS} BY key, start > {{around:Int64}}
 )"""
 _TASKS = """
