@@ -16,6 +16,8 @@ from modeltap_collector.erasure.eraser import Eraser
 from modeltap_collector.erasure.register import Register
 from modeltap_collector.store import StoreUnavailable
 from tests.backups.commands import contents_of, run, run_json
+from tests.otlp.spans import chat, send
+from tests.otlp.test_seen_twice import wire
 from tests.retention.stock import stock, tables_with, task
 from tests.store.conftest import start
 from tests.support.collector import exchange
@@ -72,6 +74,16 @@ def test_a_restored_store_equals_the_original_and_goes_on_counting(
 
     assert run_json(console, "restore", backup, "--replace")["calls"] == 5
     assert contents_of(console.store) == contents_of(original.store)
+
+
+def test_a_restored_call_that_a_proxy_reports_late_counts_once(collector, start, tmp_path):
+    at, console = time.time() - 5, start()
+    send(collector, chat({"gen_ai.response.id": "chatcmpl-restored"}, at=at), app="twice")
+    run_json(collector, "backup", tmp_path / "spans")
+    console.add(exchange())
+    run_json(console, "restore", tmp_path / "spans", "--replace")
+    wire(console, "twice", at + 0.01, id="chatcmpl-restored")()
+    assert [call["source"] for call in console.get("/api/calls")["calls"]] == ["proxy"]
 
 
 def test_calls_that_arrived_before_the_backup_was_made_are_counted_after_a_merge(backup, collector):

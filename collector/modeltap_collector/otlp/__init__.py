@@ -13,7 +13,9 @@ def install(collector: Collector) -> None:
     collector.ingest.listeners.append(private.clear_around)
     receiver = Receiver(collector, private)
     collector.api.routes.post("/v1/traces")(TracesRoute(receiver, collector.registry).handle)
-    collector.ingest.store_once = Duplicates(collector.store, collector.deriver.claiming).store_once
+    collector.ingest.store_once = Duplicates(
+        collector.store, collector.deriver.claiming, collector.write_gate
+    ).store_once
     lookup = SpanLookup(collector.store)
     collector.catalog.resolvers.append(lookup.resolve)
     collector.catalog.span_sources.append(lookup.spans)

@@ -31,6 +31,7 @@ from modeltap_collector.otlp.vocabulary import USAGE
 from modeltap_collector.scores.stored import ScoreRow, write_scores
 from modeltap_collector.store import KEYS_TYPE, Store
 from modeltap_collector.store.lease import SharedLock
+from modeltap_collector.store.transfers import WriteGate
 
 # Observations of one call start within these many seconds before and after one another's span.
 _BEFORE, _AFTER = 600, 60
@@ -109,11 +110,13 @@ class _SecondSpan(Struct, gc=False):
 
 
 class Duplicates:
-    def __init__(self, store: Store, claiming: SharedLock) -> None:
+    def __init__(self, store: Store, claiming: SharedLock, gate: WriteGate) -> None:
         self._store = store
         self._screening = SharedLock(store, "sightings", claiming.seconds)
         self._claiming = claiming
+        self._gate = gate
         self._only_proxy_after: float | None = None
+        self._transferred_at: datetime | None = None  # as it was when that was read
 
     def store_once(self, records: Sequence[Record], insert: Insert) -> list[Record]:
         """Screen and insert, though another collector may have the same call's other sighting."""
@@ -191,11 +194,13 @@ class Duplicates:
         """When the last call that is not the proxy's began, which spares most users any query."""
         if not self._store.embedded:
             return float("inf")  # other collectors may write to it
-        if self._only_proxy_after is None:
+        transferred_at = self._gate.changed_at()
+        if self._only_proxy_after is None or transferred_at != self._transferred_at:
             self._only_proxy_after = self._store.value(
                 "SELECT toFloat64(max(started_at)) FROM calls WHERE source != 'proxy' "
                 "SETTINGS final = 0"
             )
+            self._transferred_at = transferred_at
         return self._only_proxy_after or 0.0
 
     def _stored_near(
