@@ -43,7 +43,9 @@ class Client:
     ) -> None:
         url = (url or os.environ.get("MODELTAP_URL") or DEFAULT_URL).strip().rstrip("/")
         self.url = url if "://" in url else f"http://{url}"
-        token = token or os.environ.get("MODELTAP_TOKEN")
+        # A secret that was saved to a file often ends with a newline.
+        token = (token or os.environ.get("MODELTAP_TOKEN", "")).strip()
+        self._is_token_sendable = token.isascii() and token.isprintable()
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         patience = urllib3.Timeout(connect=min(timeout, _CONNECT_SECONDS), read=timeout)
         self._pool = urllib3.PoolManager(retries=False, timeout=patience, maxsize=8)
@@ -61,6 +63,8 @@ class Client:
     def request(
         self, method: str, path: str, body: bytes | None = None, content_type: str | None = None
     ) -> bytes:
+        if not self._is_token_sendable:
+            raise CollectorError("The token has a character that is not plain ASCII text.", 401)
         headers = self._headers | ({"Content-Type": content_type} if content_type else {})
         try:
             reply = self._pool.request(method, self.url + path, body=body, headers=headers)

@@ -15,4 +15,5 @@ class ProxyReport(Struct):
     dropped: int = 0
     spool_bytes: int = 0
     spool_age_seconds: float | None = None  # of its oldest segment; 0 where it has none
+    config_refused: bool = False
     seen_at: datetime | None = None  # set by the collector

@@ -1,6 +1,7 @@
 """The checks of `modeltap doctor` that need no more than the collector's answers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
 from importlib.metadata import version
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -18,6 +19,8 @@ from modeltap_cli.running.destinations import OTHER_VARIABLES
 Level = Literal["ok", "note", "warn", "fault"]
 
 _DISK_FAULT_BYTES, _DISK_WARNING_BYTES = 200e6, 2e9
+_KEPT_OLD_SETTINGS = "refused a change of settings, and keeps the old ones: its log says why."
+_ALMOST_ALIKE = 0.8
 _LAG_SECONDS = 120
 # A spool keeps its open segments, of up to 32 MB a worker, after they are delivered.
 _BACKLOG_BYTES = 256e6
@@ -60,6 +63,8 @@ def collector_findings(url: str, status: Mapping[str, Any]) -> Iterator[Finding]
     yield Finding("collector", "ok", f"Version {status['version']} at {url}.")
     if status["version"] != (own := version("modeltap")):
         yield Finding("collector", "warn", f"This command is version {own}.")
+    if status.get("config_refused"):
+        yield Finding("config", "fault", f"The collector {_KEPT_OLD_SETTINGS}")
     if not status["store_up"]:
         yield Finding("store", "fault", str(status["store_error"]))
     else:
@@ -86,6 +91,8 @@ def proxy_findings(reports: Sequence[ProxyReport]) -> Iterator[Finding]:
             yield Finding("proxy", "fault", f"{name} reported lately, but does not answer now.")
         else:
             yield Finding("proxy", "ok", f"{name}, to {', '.join(proxy.upstreams)}.")
+        if proxy.config_refused:
+            yield Finding("config", "fault", f"{name} {_KEPT_OLD_SETTINGS}")
         held = figures.size(proxy.spool_bytes)
         if proxy.dropped:
             lost = figures.plural(proxy.dropped, "record")
@@ -147,6 +154,16 @@ def _goes_outbound(host: str, environment: Mapping[str, str]) -> bool:
     given = {name.lower(): value for name, value in environment.items() if value}
     bypassed = given.get("no_proxy", "").replace(",", " ").split()
     return bool(given.keys() & {"http_proxy", "all_proxy"}) and not {host, "*"} & set(bypassed)
+
+
+def app_findings(configured: Collection[str], recorded: Collection[str]) -> Iterator[Finding]:
+    """Settings under a misspelt name leave the real app with the defaults, and so keep its text."""
+    for stranger in sorted(set(recorded) - set(configured)):
+        for name in configured:
+            likeness = SequenceMatcher(None, name.lower(), stranger.lower()).ratio()
+            if likeness == 1 or (likeness >= _ALMOST_ALIKE and name not in recorded):
+                text = f"The calls of {stranger} fall under [defaults], not under [apps.{name}]."
+                yield Finding("apps", "warn", text)
 
 
 def traffic_findings(client: Client) -> Iterator[Finding]:

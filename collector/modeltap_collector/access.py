@@ -33,9 +33,10 @@ class Access:
         self._authorize(request)
 
     def _authorize(self, request: web.Request) -> None:
-        request[GRANT] = grant = self._tokens.grant(_presented(request))
+        request[GRANT] = grant = self._tokens.grant(secret := _presented(request))
         need = _need(request)
-        if refusal := grant.refusal(*need.roles, hint="set MODELTAP_TOKEN"):
+        hint = "the one sent is wrong; see MODELTAP_TOKEN" if secret else "set MODELTAP_TOKEN"
+        if refusal := grant.refusal(*need.roles, hint=hint):
             status, reason = refusal
             # Only a 401 makes a browser ask for another password.
             raise ApiError(

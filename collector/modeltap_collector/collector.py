@@ -1,12 +1,14 @@
 """What the collector's features share, and where each plugs in."""
 
 import socket
+import time
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry
 
 from modeltap.config import Config
+from modeltap.config.status import ConfigStatus
 from modeltap.models.prices import Prices
 from modeltap_collector.api import Api
 from modeltap_collector.calls.catalog import Catalog
@@ -24,6 +26,7 @@ class Collector:
 
     def __init__(self, config: Config, data_dir: Path, own_url: str) -> None:
         self.config = config
+        self.config_status = ConfigStatus(time.time())  # whoever reloads it puts in their own
         self.data_dir = data_dir
         self.public_url = config.public_url or own_url
         self.store = open_store(config.store, data_dir)

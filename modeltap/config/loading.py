@@ -53,7 +53,9 @@ def _read(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         raise ModeltapError(f"{path} is not UTF-8 text: save it as UTF-8.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ModeltapError(f"{path} is not valid TOML: {error}.") from error
+        is_escape = any(sign in str(error) for sign in ("hex value", "Unescaped", "scalar value"))
+        hint = " Put text with backslashes in 'single quotes'." if is_escape else ""
+        raise ModeltapError(f"{path} is not valid TOML: {error}.{hint}") from error
 
 
 def _nested(keys: Sequence[str], value: Any) -> Any:

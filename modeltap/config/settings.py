@@ -1,7 +1,7 @@
 """modeltap.toml as a whole."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -48,6 +48,20 @@ class Config(Section):
     @classmethod
     def _add_built_in(cls, given: dict[str, UpstreamConfig]) -> dict[str, UpstreamConfig]:
         return {name: UpstreamConfig(url=url) for name, url in BUILT_IN_UPSTREAMS.items()} | given
+
+    @model_validator(mode="after")
+    def _patterns_are_used(self) -> Self:
+        """Whoever writes one believes that its matches stay off the disk."""
+        defaults = self.defaults
+        is_any_masked = any(app.content == "masked" for app in self.apps.values())
+        tables = {} if is_any_masked else {"defaults": defaults}
+        for name, app in self.apps.items():
+            if app.mask_patterns != defaults.mask_patterns:
+                tables[f"apps.{name}"] = app
+        for table, app in tables.items():
+            if app.mask_patterns and app.content == "full":
+                raise ValueError(f'{table}.mask_patterns masks nothing without content = "masked"')
+        return self
 
     @model_validator(mode="before")
     @classmethod

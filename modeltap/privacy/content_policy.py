@@ -13,7 +13,8 @@ from modeltap.privacy.personal_masking import Masker
 from modeltap.privacy.pseudonyms import pseudonym
 
 HEADER = "x-modeltap-content"
-_SAMPLE = re.compile(r"sample *= *(\d*\.?\d+(?:e-\d+)?)")
+_SAMPLE = re.compile(r"sample=(\d*\.?\d+(?:e-\d+)?)")
+_WORD_GAP = re.compile(r"[,;\s]+")
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,12 @@ class ContentPolicy:
 
     @staticmethod
     def of_header(value: str) -> "ContentPolicy":
-        words = [word.strip() for word in value.lower().split(",")]
-        shares = [float(found[1]) for found in map(_SAMPLE.fullmatch, words) if found]
-        share = 0 if "none" in words else min([1, *shares])
+        """Whoever sends it wants less kept, so a word that is not understood keeps nothing."""
+        words = _WORD_GAP.split("=".join(map(str.strip, value.lower().split("="))))
+        share = 1.0
+        for word in set(words) - {"", "full", "masked"}:
+            asked = float(found[1]) if (found := _SAMPLE.fullmatch(word)) else 0
+            share = min(share, asked if asked <= 1 else 0)
         return ContentPolicy(share, Masker() if "masked" in words else None)
 
 

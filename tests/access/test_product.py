@@ -50,6 +50,16 @@ def test_the_proxys_metrics_take_a_token_that_may_scrape(guarded):
     assert list(map(scrape, ("unknown", "call", "metrics", "read"))) == [401, 403, 200, 200]
 
 
+@pytest.mark.parametrize(
+    ("typed", "complaint"),
+    [("{}\r", ""), ("“{}”", "not plain ASCII"), ("{}x", "the one sent is wrong")],
+)
+def test_a_token_as_it_is_pasted_works_or_is_named_as_the_cause(guarded, typed, complaint):
+    token = {"MODELTAP_TOKEN": typed.format(secret("read"))}
+    result = guarded.run("calls", env=guarded.environment | token)
+    assert (result.returncode, complaint in result.stderr) == (bool(complaint), True)
+
+
 def test_commands_see_the_tokens_apps(guarded, upstream):
     for app in ("shop", "other"):
         assert app_of(guarded, call(guarded, "call", app=app)) == app

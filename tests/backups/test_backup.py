@@ -77,12 +77,12 @@ def test_a_restored_store_equals_the_original_and_goes_on_counting(
 
 
 def test_a_restored_call_that_a_proxy_reports_late_counts_once(collector, start, tmp_path):
-    at, console = time.time() - 5, start()
-    send(collector, chat({"gen_ai.response.id": "chatcmpl-restored"}, at=at), app="twice")
+    at, console, reply_id = time.time() - 5, start(), "chatcmpl-B9MHDbslfkBeAs8l4bebGdFOJ6PeG"
+    send(collector, chat({"gen_ai.response.id": reply_id}, at=at), app="twice")
     run_json(collector, "backup", tmp_path / "spans")
     console.add(exchange())
     run_json(console, "restore", tmp_path / "spans", "--replace")
-    wire(console, "twice", at + 0.01, id="chatcmpl-restored")()
+    wire(console, "twice", at + 0.01, id=reply_id)()
     assert [call["source"] for call in console.get("/api/calls")["calls"]] == ["proxy"]
 
 

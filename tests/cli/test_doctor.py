@@ -56,6 +56,16 @@ def test_recent_trouble_is_a_warning_with_the_command_that_lists_it(shared, mode
     assert result.exit_code == 0 and call.span_id in modeltap(*command.split()).stdout
 
 
+def test_settings_under_a_name_that_is_almost_an_apps_are_a_warning(shared, modeltap, tmp_path):
+    shared.add(*(exchange(app=name) for name in ("helpdesk", "care", "Care", "shop-1", "shop-2")))
+    (tmp_path / "modeltap.toml").write_text("[apps.helpdsk]\n[apps.care]\n[apps.shop-1]")
+    checks = json.loads(modeltap("doctor", "--json").stdout)["checks"]
+    assert [check["text"] for check in checks if check["check"] == "apps"] == [
+        "The calls of Care fall under [defaults], not under [apps.care].",
+        "The calls of helpdesk fall under [defaults], not under [apps.helpdsk].",
+    ]
+
+
 def test_drops_are_a_fault():
     report = ProxyReport("elsewhere", PROXY, UPSTREAMS, needs_token=False, dropped=3)
     assert [found.level for found in proxy_findings([report])] == ["ok", "fault"]

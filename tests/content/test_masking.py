@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modeltap.config import AppConfig, Config
+from modeltap.config import AppConfig, Config, load_config
 from modeltap.dialects import decode_json
+from modeltap.errors import ModeltapError
 from modeltap.privacy.personal_masking import Masker
 from modeltap.privacy.pseudonyms import pseudonym
 from modeltap.recording import Recorder
@@ -161,3 +162,21 @@ def test_a_phrase_is_found_in_every_apis_streams_however_it_is_split():
             assert phrase[0].encode() not in reply, each.id
             apis.add(record.call.api)
     assert len(apis) >= 5
+
+
+@pytest.mark.parametrize(
+    ("text", "idle"),
+    [
+        ("apps.a.mask_patterns.id = 'C-1'", "apps.a"),
+        ("defaults.mask_patterns.id = 'C-1'\napps.a.content = 'none'", "defaults"),
+        ("defaults.mask_patterns.id = 'C-1'\napps.a.content = 'masked'\napps.b = {}", None),
+        ("defaults.content = 'masked'\napps.a.mask_patterns.id = 'C-1'", None),
+    ],
+)
+def test_patterns_that_would_mask_nothing_are_refused(tmp_path, text, idle):
+    (path := tmp_path / "modeltap.toml").write_text(text)
+    if idle:
+        with pytest.raises(ModeltapError, match=f"{idle}.mask_patterns masks nothing"):
+            load_config(path)
+    else:
+        assert load_config(path).app("a").policy.masker.patterns == (("id", "C-1"),)

@@ -89,3 +89,15 @@ def test_what_one_caller_withheld_is_sent_with_the_next_call_that_has_it():
 def test_a_setting_reaches_a_proxy_in_a_header(content, share):
     policy = settings(share, content).defaults.policy
     assert ContentPolicy.of_header(policy.as_header()) == policy
+
+
+@pytest.mark.parametrize("gap", [",", ", ", "; ", " "])
+def test_the_words_of_the_header_may_be_parted_in_any_usual_way(gap):
+    asked = ContentPolicy.of_header(f"Masked{gap}sample = 0.1")
+    assert asked == settings(0.1, "masked").defaults.policy
+
+
+@pytest.mark.parametrize("asked", ["maskd", "off", '"none"', "sample=0%", "sample=10", "masked, x"])
+def test_a_wish_that_is_not_understood_keeps_no_text(asked):
+    record = Recorder(Config()).record(exchange(headers={"x-modeltap-content": asked}))
+    assert (record.contents, record.call.outcome) == ([], "complete")

@@ -73,6 +73,12 @@ def test_user_ids_go_from_options_replies_and_text():
     assert case.messages == [user("ann is user-2 or user-1, not u_482134")]
 
 
+def test_a_user_who_is_only_a_label_is_not_counted_as_masked():
+    assert masked(user("Hello"), users=["cust-77"]).masked == {}
+    assert masked(user("I am ann@example.org"), users=["cust-77"]).masked == {"email": 1}
+    assert masked(user("I am cust-77"), users=["cust-77"]).masked == {"user_id": 1}
+
+
 def test_a_reply_does_not_keep_the_address_in_its_tokens():
     tokens = {"content": [{"token": piece} for piece in ("ann", "@example", ".org")]}
     reply = {"message": {"content": "ann@example.org, about plan-2024"}, "logprobs": tokens}

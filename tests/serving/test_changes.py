@@ -39,6 +39,20 @@ def test_no_beginning_of_a_file_passes_for_the_whole(whole):
             refuse_if_cut_short(config(whole), config(whole[:end]))
 
 
+@pytest.mark.parametrize("old", ["", "[defaults.retention]\nfigures_days = 500"])
+@pytest.mark.parametrize(
+    "new",
+    [
+        "[defaults.retention]\nfigures_days = 400",
+        "[defaults.retention]\nfigures_days = 500\ncontent_days = 30",
+        "[defaults.retention]\nfigures_days = 500\n[apps.new.retention]\nfigures_days = 4",
+    ],
+)
+def test_a_new_or_shorter_period_is_not_taken_from_a_file_that_may_go_on(old, new):
+    with pytest.raises(ModeltapError, match=r"shortens \S+_days to \d+, .* send SIGHUP"):
+        refuse_if_cut_short(config(old), config(new))
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [

@@ -120,6 +120,9 @@ def test_a_refusal_shows_in_the_metrics_of_both_ports_until_it_is_mended(served)
 
     assert "store.url needs a restart" in signalled(served, '[store]\nurl = "http://127.0.0.1:9"')
     assert refused() == (1, 1)
+    eventually(lambda: served.get("/api/status")["proxies"][0]["config_refused"])
+    checked = served.run("doctor")
+    assert (checked.returncode, checked.stdout.count("refused a change")) == (1, 2)
     assert TAKEN in signalled(served, PRIVATE)
     assert refused() == (0, 0)
 

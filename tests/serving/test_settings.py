@@ -73,6 +73,8 @@ def test_the_environment_and_options_outrank_the_file(load, monkeypatch):
         (CHECK, "apps.a.checks.0.pattern is missing"),
         ("apps = 1\ndefaults = 2", "defaults"),
         ("token = hush", "is not valid TOML"),
+        (r'proxy.tls.key_file = "C:\Users\me"', "backslashes in 'single quotes'"),
+        (r'proxy.tls.key_file = "C:\keys"', "backslashes in 'single quotes'"),
         (SAMPLE.encode("utf-16"), "is not UTF-8"),
     ],
 )

@@ -5,6 +5,8 @@ import socket
 
 import pytest
 
+from modeltap.config import Config
+from modeltap_cli.serving.banner import keeping_line
 from tests.proxy.raw import CHAT
 from tests.support.console import http
 from tests.support.replies import chat_reply, question
@@ -27,6 +29,12 @@ def test_start_up_prints_the_lines_to_paste_and_what_is_kept_where(product):
     assert f"export ANTHROPIC_BASE_URL={product.url}/anthropic\n" in said
     assert f"export OPENAI_BASE_URL={product.url}/openai/v1\n" in said
     assert str(product.data_dir) in said
+
+
+def test_start_up_says_what_each_app_keeps_that_differs(tmp_path):
+    apps = {"a": {"content": "none"}, "b": {"content": "masked", "content_sample": 0.1}, "c": {}}
+    said = keeping_line(Config.model_validate({"apps": apps}), tmp_path, has_store=True)
+    assert "kept (a: no text; b: 10% of conversations, personal data masked), with" in said
 
 
 def test_a_busy_port_is_one_sentence(product, tmp_path):

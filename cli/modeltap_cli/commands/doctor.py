@@ -86,6 +86,8 @@ def _findings(
             yield from checkup.proxy_findings(reports)
             if status["store_up"] and "read" in access["roles"]:
                 yield from checkup.traffic_findings(client)
+                recorded = client.get("/api/facets")["values"]["app"] if config.apps else ()
+                yield from checkup.app_findings(config.apps, recorded)
     except CollectorError as error:
         yield Finding("collector", "fault", str(error))
     if waiting := waiting_bytes(data_dir, client.url):

@@ -72,7 +72,9 @@ def _following(earlier: list[listing.Call], arrivals: Arrivals) -> Iterator[list
 def _line(call: listing.Call) -> str:
     width = terminal.width()
     verdict, tone = listing.verdict(call)
-    start = f"{figures.moment(call['started_at'], '%T')}  {one_line(call['span_id'])}  "
+    is_today = figures.moment(call["started_at"], "%F") == time.strftime("%F")
+    moment = figures.moment(call["started_at"], "%T" if is_today else "%F %T")
+    start = f"{moment}  {one_line(call['span_id'])}  "
     verdict = verdict.ljust(9)
     rest = (
         f"  {figures.duration(call['duration_seconds']):>6}  {listing.cost(call):>9}"

@@ -1,11 +1,15 @@
 """What start-up says: the lines to paste, and what is kept where."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from modeltap.config import Config
 from modeltap.config.servers import BUILT_IN_UPSTREAMS
 from modeltap_cli.base_urls import BASE_URLS
+
+if TYPE_CHECKING:
+    from modeltap.privacy.content_policy import ContentPolicy
 
 
 def proxy_lines(config: Config, proxy_url: str, needs_token: bool) -> list[str]:
@@ -25,8 +29,8 @@ def proxy_lines(config: Config, proxy_url: str, needs_token: bool) -> list[str]:
 
 def keeping_line(config: Config, data_dir: Path, *, has_store: bool) -> str:
     policy = config.defaults.policy
-    unlike = [name for name, app in config.apps.items() if app.policy != policy]
-    exceptions = f" (except for {', '.join(unlike)})" if unlike else ""
+    unlike = [f"{n}: {_kept(app.policy)}" for n, app in config.apps.items() if app.policy != policy]
+    exceptions = f" ({'; '.join(unlike)})" if unlike else ""
     if policy.keeps_any:
         some = "" if policy.keeps_all else f" of {policy.share * 100:g}% of conversations"
         masked = "keys and personal data" if policy.masker else "keys"
@@ -41,3 +45,10 @@ def keeping_line(config: Config, data_dir: Path, *, has_store: bool) -> str:
     expires = any(limit.content_days or limit.figures_days for limit in limits)
     until = "They expire as `modeltap retention` shows" if expires else "Nothing expires"
     return f"{what}, in {where}. {until}."
+
+
+def _kept(policy: "ContentPolicy") -> str:
+    if not policy.keeps_any:
+        return "no text"
+    sample = "" if policy.keeps_all else f"{policy.share * 100:g}% of conversations, "
+    return sample + ("personal data masked" if policy.masker else "whole")

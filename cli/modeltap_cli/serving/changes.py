@@ -1,6 +1,7 @@
 """Changes of settings that a running server does not take."""
 
 from collections.abc import Iterator
+from math import inf
 from typing import Any
 
 from modeltap.config import AppConfig, Config
@@ -28,6 +29,11 @@ def refuse_if_cut_short(old: Config, new: Config) -> None:
             f"The file no longer sets {lost}, so it may be half written; "
             "if it is whole, send SIGHUP."
         )
+    if period := next(_shortened_periods(old, new), None):
+        raise ModeltapError(
+            f"The file shortens {period}, which deletes for good, and may be half written; "
+            "if it is whole, send SIGHUP."
+        )
 
 
 def _lost_protections(old: Config, new: Config) -> Iterator[str]:
@@ -47,13 +53,21 @@ def _lost_protections(old: Config, new: Config) -> Iterator[str]:
             protects = key[0] in _PROTECTIONS and value is not False
             if protects and is_own and is_left_out and in_force.get(key) != value:
                 yield ".".join((table, *key))
-            elif key[0] == "retention" and _lacks_digits(value, in_force[key]):
-                yield f"{'.'.join((table, *key))} = {value}"
 
 
-def _lacks_digits(days: int | None, now: int | None) -> bool:
-    """A file that ends inside 365 says 3, and records would be deleted for it."""
-    return days != now and str(days).startswith(str(now))
+def _shortened_periods(old: Config, new: Config) -> Iterator[str]:
+    """A file that ends inside 365 says 3, and one that ends after the defaults spares no app."""
+
+    def days(app: AppConfig) -> dict[str, float]:
+        figures = app.retention.figures_days or inf
+        return {"figures_days": figures, "content_days": app.retention.content_days or figures}
+
+    tables = [("defaults", old.defaults, new.defaults)]
+    tables += [(f"apps.{name}", old.app(name), new.app(name)) for name in old.apps | new.apps]
+    for table, before, after in tables:
+        for key, period in days(after).items():
+            if period < days(before)[key]:
+                yield f"{table}.retention.{key} to {period}"
 
 
 def _given(app: AppConfig) -> dict[_Key, Any]:

@@ -47,12 +47,11 @@ def _service(orders: Orders, stack: ExitStack) -> AbstractAsyncContextManager[Pr
         )
     stack.enter_context(data_dir.lock(orders.data_dir, "collector"))
 
-    from modeltap_cli.serving.gauges import StatusGauges
     from modeltap_collector import server
     from modeltap_collector.collector import Collector
 
     collector = Collector(orders.config, orders.data_dir, orders.collector_url)
-    collector.registry.register(StatusGauges(orders.status))
+    collector.config_status = orders.status
     return server.serving(collector, listener, orders.host)
 
 

@@ -125,6 +125,8 @@ class _Launch:
             self._crew.change(self._checked(config))
         except Exception as error:
             self._crew.note_refusal()
+            if self._shipper:
+                self._shipper.report = self._report(config_refused=True)
             is_foreseen = isinstance(error, ModeltapError)
             log.error("The old settings stay in force. %s", error, exc_info=not is_foreseen)
         else:
@@ -181,10 +183,10 @@ class _Launch:
     def _needs_token(self) -> bool:
         return "call" not in Tokens(self._crew.proxy_config, required=()).grant("").roles
 
-    def _report(self) -> ProxyReport:
+    def _report(self, *, config_refused: bool = False) -> ProxyReport:
         upstreams = {name: mask_text(up.url) for name, up in self._config.upstreams.items()}
-        url = self._proxy_url()
-        return ProxyReport(socket.gethostname(), url, upstreams, self._needs_token())
+        machine, url, needs_token = socket.gethostname(), self._proxy_url(), self._needs_token()
+        return ProxyReport(machine, url, upstreams, needs_token, config_refused=config_refused)
 
     def _banner(self) -> list[str]:
         config, lines = self._config, []

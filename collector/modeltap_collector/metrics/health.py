@@ -24,6 +24,7 @@ class Status(Struct):
     data_dir: str
     embedded: bool
     leader: bool  # of the collectors that share the store, this one derives
+    config_refused: bool  # changed settings are not in force
     store_up: bool
     store_error: str | None
     store_bytes: int | None
@@ -54,6 +55,7 @@ class Health(MetricSource):
             data_dir=str(collector.data_dir),
             embedded=collector.store.embedded,
             leader=collector.lease.held,
+            config_refused=collector.config_status.is_refused,
             store_up=trouble is None,
             store_error=trouble,
             store_bytes=size,
@@ -89,6 +91,8 @@ class Health(MetricSource):
         ):
             if (value := getattr(status, name)) is not None:
                 yield GaugeMetricFamily(f"modeltap_{name}", description, float(value))
+        for name, value, description in self._collector.config_status.gauges():
+            yield GaugeMetricFamily(f"modeltap_{name}", description, value)
         yield CounterMetricFamily(
             "modeltap_ingested_calls",
             "Records stored, resent ones included.",

@@ -25,7 +25,7 @@ def mask_case(case: Case, users: Iterable[str] = ()) -> int:
     """
     stand_ins = StandIns()
     for user in users:
-        stand_ins.user(user)
+        stand_ins.label(user)
     named = [
         (fields, key, stand_ins.user(fields[key], in_text=key != CACHE_KEY))
         for fields, key in _user_fields(case)
@@ -38,7 +38,7 @@ def mask_case(case: Case, users: Iterable[str] = ()) -> int:
     if case.is_recorded:
         stand_ins.kept.clear()
     _read(stand_ins.learn, remarks)
-    if not stand_ins.counts:
+    if not stand_ins.found:
         return unseen
     for fields, key, stand_in in named:
         fields[key] = stand_in
@@ -46,7 +46,7 @@ def mask_case(case: Case, users: Iterable[str] = ()) -> int:
     for holder, name in (*content, *remarks):
         setattr(holder, name, rewriter.value(getattr(holder, name), is_payload=name == "state"))
     stand_ins.counts[SIGNED_REASONING] = rewriter.dropped
-    case.masked = dict(+stand_ins.counts)
+    case.masked = dict(stand_ins.found)
     return unseen
 
 

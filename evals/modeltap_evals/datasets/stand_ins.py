@@ -56,10 +56,22 @@ class StandIns:
         self._given: dict[tuple[str, str], str] = {}
         self._findings: dict[str, list[Finding]] = {}
         self._users: dict[str, re.Pattern[str]] = {}
+        self._unmet: set[str] = set()  # users who are only a label of the case so far
+
+    @property
+    def found(self) -> Counter[str]:
+        """The different values that the case itself holds, by kind."""
+        return self.counts - Counter({USER_ID: len(self._unmet)})
+
+    def label(self, user_id: str) -> None:
+        """A user whom the case is of, and may never name."""
+        self.user(user_id)
+        self._unmet.add(user_id)
 
     def user(self, user_id: str, *, in_text: bool = True) -> str:
         if in_text and _DISTINCTIVE.fullmatch(user_id):
             self._users[user_id] = re.compile(rf"(?<![^\W_]){re.escape(user_id)}(?![^\W_])")
+        self._unmet.discard(user_id)
         return self._stand_in(USER_ID, user_id)
 
     def keep(self, text: str) -> str:
@@ -80,6 +92,9 @@ class StandIns:
             ]
             for finding in self._findings[text]:
                 self._stand_in(finding.kind, finding.identity)
+            for user in self._unmet & self._users.keys():
+                if self._users[user].search(text):
+                    self._unmet.remove(user)
         return text
 
     def replace(self, text: str) -> str:
