@@ -48,6 +48,9 @@ class Porter:
         self._config: Config | None = None  # that of the recorder which the process has
 
     def frame(self, exchange: Exchange, config: Config) -> bytes:
+        """A call gets two live processes: it may be what kills them."""
+        if self._process is not None and self._process.poll() is not None:
+            self.rest()
         try:
             return self._ask(exchange, config)
         except (OSError, EOFError, pickle.PickleError):

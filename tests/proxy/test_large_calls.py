@@ -1,10 +1,14 @@
 """Calls over a megabyte are recorded by a process of their own."""
 
+import subprocess
 import uuid
 
 import psutil
 
-from modeltap_proxy.porter import LARGE_BYTES
+from modeltap import frames
+from modeltap.config import Config
+from modeltap_proxy.porter import LARGE_BYTES, Porter
+from tests.support.collector import exchange
 from tests.support.waiting import eventually
 
 CHAT = "/openai/v1/chat/completions"
@@ -44,3 +48,24 @@ def test_a_call_is_not_lost_with_the_process_that_would_record_it(product):
         response = product.send(CHAT, history(large, question))
         assert stored_texts(product, response) == [large, question]
     assert porters(product) not in ([], [porter])
+
+
+def test_a_process_that_died_at_rest_does_not_use_up_a_calls_second_try(monkeypatch):
+    porter, config, start = Porter(), Config(), subprocess.Popen
+    started = []
+
+    def second_dies(*arguments, **options):
+        started.append(start(*arguments, **options))
+        if len(started) == 2:
+            started[-1].kill()
+        return started[-1]
+
+    monkeypatch.setattr(subprocess, "Popen", second_dies)
+    try:
+        porter.frame(exchange(), config)
+        started[0].kill()
+        started[0].wait()
+        [(payload, _)] = frames.payloads(porter.frame(exchange(app="kept"), config))
+    finally:
+        porter.rest()
+    assert frames.decode_record(payload).call.app == "kept"
