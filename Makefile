@@ -7,10 +7,10 @@ serve: .venv/.runtime
 	@exec $(BIN)/modeltap serve $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest -n 3 --dist loadfile -m 'not long' $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadfile -m 'not long' $(ARGS)
 
 test-long: .venv/.dev
-	$(BIN)/pytest -n 3 --dist loadfile -m long $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadfile -m long $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

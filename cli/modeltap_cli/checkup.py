@@ -19,6 +19,11 @@ from modeltap_cli.running.destinations import OTHER_VARIABLES
 Level = Literal["ok", "note", "warn", "fault"]
 
 _DISK_FAULT_BYTES, _DISK_WARNING_BYTES = 200e6, 2e9
+_PAUSES = {
+    "disk": "its disk is low: free space, or set retention.",
+    "restore": "it is being filled: wait for `modeltap restore` or `move`, or run it again.",
+    "move": "it has moved: set store.url and restart, or run `modeltap move --cancel`.",
+}
 _KEPT_OLD_SETTINGS = "refused a change of settings, and keeps the old ones: its log says why."
 _ALMOST_ALIKE = 0.8
 _LAG_SECONDS = 120
@@ -70,6 +75,11 @@ def collector_findings(url: str, status: Mapping[str, Any]) -> Iterator[Finding]
     else:
         where = f"Embedded in {status['data_dir']}" if status["embedded"] else "A ClickHouse server"
         yield Finding("store", "ok", f"{where}, {figures.size(status['store_bytes'])}.")
+    for reason in status.get("paused") or ():
+        yield Finding("store", "fault", f"Nothing new is stored, because {_PAUSES[reason]}")
+    if rejected := status.get("rejected_records"):
+        text = f"It could not store {figures.plural(rejected, 'record')}: its log says why."
+        yield Finding("collector", "fault", text)
     free = status["disk_free_bytes"]
     level: Level = (
         "fault" if free < _DISK_FAULT_BYTES else "warn" if free < _DISK_WARNING_BYTES else "ok"

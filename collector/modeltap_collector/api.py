@@ -16,7 +16,9 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     ValidationError,
+    ValidatorFunctionWrapHandler,
     WithJsonSchema,
+    WrapValidator,
 )
 
 from modeltap.errors import reason_of
@@ -58,6 +60,13 @@ def _age_as_time(value: Any) -> Any:
     return re.sub(r"(?<=:\d\d) (?=\d\d:?\d\d$)|(?<=\.\d{6}) (?=\d\d:?\d\d$)", "+", value.strip())
 
 
+def _readable(value: Any, read: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return read(value)
+    except ValidationError:
+        raise ValueError("give a time such as 2026-03-01T14:00Z, or an age such as 30m") from None
+
+
 def _aware(moment: datetime) -> datetime:
     if not 1970 <= moment.year < _LAST_YEAR:
         raise ValueError(f"the year must be from 1970 to {_LAST_YEAR - 1}")
@@ -70,7 +79,11 @@ _MOMENT_SCHEMA = {
     "examples": ["30m"],
 }
 Moment = Annotated[
-    datetime, BeforeValidator(_age_as_time), AfterValidator(_aware), WithJsonSchema(_MOMENT_SCHEMA)
+    datetime,
+    WrapValidator(_readable),
+    BeforeValidator(_age_as_time),
+    AfterValidator(_aware),
+    WithJsonSchema(_MOMENT_SCHEMA),
 ]
 
 

@@ -47,6 +47,7 @@ class MissingContent(Exception):
 class Ingest:
     def __init__(self, store: Store, prices: Prices, trust: Trust) -> None:
         self.calls = 0
+        self.rejected = 0  # spooled records that can never be stored
         self.lag_seconds: float | None = None
         # Each is told of records once they are stored, and again if they are resent.
         self.listeners: list[Callable[[Sequence[Record]], None]] = []
@@ -54,6 +55,8 @@ class Ingest:
         self.admissions: list[Callable[[Sequence[Record]], Sequence[Record]]] = []
         # Inserts all but the records that are a second sighting of a call. Runs under the lock.
         self.store_once: Callable[[Sequence[Record], Insert], list[Record]] = _insert_all
+        # Says why nothing new is stored, if that is so.
+        self.pauses: Callable[[], list[str]] = list
         self._store = store
         self._prices = prices
         self._lock = threading.Lock()

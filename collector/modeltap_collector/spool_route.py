@@ -8,11 +8,11 @@ from pathlib import Path
 
 import msgspec
 from aiohttp import web
-from prometheus_client import Counter
 
 from modeltap import frames
 from modeltap.call import Record
 from modeltap.data_dir import private_folder
+from modeltap.figures import plural
 from modeltap.privacy.content_policy import strictest_in
 from modeltap.tokens import Grant
 from modeltap_collector.api import GRANT, ApiError, json_response
@@ -30,11 +30,7 @@ _READ_SECONDS = 30  # or a sender that stalls would keep its turn
 
 
 def install(collector: Collector) -> None:
-    rejected = Counter(
-        "modeltap_rejected_records",
-        "Spooled records that were damaged or that the store refused.",
-        registry=collector.registry,
-    )
+    folder = collector.data_dir / FOLDER
     turns = asyncio.Semaphore(_BATCHES_AT_ONCE)
 
     def take(body: bytes, grant: Grant, *, require_content: bool) -> dict[str, float]:
@@ -46,13 +42,16 @@ def install(collector: Collector) -> None:
         except MissingContent:
             raise ApiError(409, "Content is missing: send the segment from its start.") from None
         if foreign := [record for record in records if not grant.covers(record.call.app)]:
-            log.error("%d records are of another app. %s", len(foreign), grant.app_refusal())
+            app = foreign[0].call.app
+            log.error("Records of the app %r are refused. %s", app, grant.app_refusal())
             foreign = [record for record in foreign if not collector.gate.is_erased(record.call)]
         unscreened = unreadable + [frames.frame(record) for record in foreign]
         if not strictest_in(collector.config).is_verbatim:  # no app's rules were applied to them
             unscreened = [hashlib.sha256(piece).digest() for piece in unscreened]
         bad = unscreened + [frames.frame(record) for record in refused]
-        rejected.inc(_set_aside(collector.data_dir / FOLDER, bad) if bad else 0)
+        if bad and (new := _set_aside(folder, bad)):
+            collector.ingest.rejected += new
+            log.error("%s could not be stored; see %s.", plural(new, "record"), folder)
         answer: dict[str, float] = {"accepted": len(own) - len(refused), "rejected": len(bad)}
         if (ago := collector.gate.erased_seconds_ago()) is not None:
             answer["erased_seconds_ago"] = ago
@@ -99,6 +98,4 @@ def _set_aside(folder: Path, pieces: list[bytes]) -> int:
             if room >= 0:
                 with suppress(OSError):  # a full disk must not hold up the sound records
                     file.write_bytes(piece)
-    if new:
-        log.error("%d records could not be stored; see %s.", new, folder)
     return new

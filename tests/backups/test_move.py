@@ -37,6 +37,8 @@ def test_calls_before_during_and_after_a_move_are_all_counted_once(
     assert f'url = "{url}"' in moving.result().stdout, moving.result().stderr
     call()
     assert product.metric("ingest_paused", reason="move") == 1
+    checked = product.run("doctor")
+    assert (checked.returncode, "because it has moved" in checked.stdout) == (1, True)
     assert product.call_of(sent[0])["text"] == "Hi there."
     with pytest.raises(CollectorError, match="has moved"):
         product.post("/api/feedback", {"id": "any", "name": "thumb", "value": 1})
@@ -47,6 +49,7 @@ def test_calls_before_during_and_after_a_move_are_all_counted_once(
     eventually(lambda: product.metric("calls_total") == len(sent))
     calls = product.get("/api/calls", limit=1000)["calls"]
     assert [call["content"] for call in calls] == ["kept"] * len(sent)
+    assert "has not moved" in run(product, "move", "--cancel").output
 
 
 @pytest.fixture(scope="module")

@@ -2,10 +2,12 @@ import json
 
 import pytest
 
+from modeltap import frames
 from modeltap.proxy_report import ProxyReport
 from modeltap_cli import proxies
 from modeltap_cli.checkup import proxy_findings, variable_findings
 from tests.support.collector import exchange
+from tests.support.console import http
 from tests.support.replies import chat_reply
 from tests.support.upstream import Answer
 from tests.support.waiting import eventually, free_port
@@ -64,6 +66,13 @@ def test_settings_under_a_name_that_is_almost_an_apps_are_a_warning(shared, mode
         "The calls of Care fall under [defaults], not under [apps.care].",
         "The calls of helpdesk fall under [defaults], not under [apps.helpdsk].",
     ]
+
+
+def test_records_that_the_collector_could_not_store_are_a_fault(collector, modeltap):
+    junk = {"body": b"not a frame", "headers": {"Content-Type": frames.MEDIA_TYPE}}
+    assert http("POST", f"{collector.console_url}/api/spool", **junk).status == 200
+    result = modeltap("doctor", "--url", collector.console_url)
+    assert (result.exit_code, "could not store 1 record:" in result.stdout) == (1, True)
 
 
 def test_drops_are_a_fault():

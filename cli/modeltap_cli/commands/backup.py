@@ -128,6 +128,11 @@ def move(
       modeltap move http://user:password@clickhouse:8123/modeltap
     """
     if cancel:
+        if "move" not in (client.get("/api/status").get("paused") or ()):
+            raise ModeltapError(
+                "The collector's store has not moved, so nothing was changed. To go back from a "
+                "server, remove store.url, restart, and then run this again."
+            )
         Source(client).hold(held=False)
         terminal.note("The collector writes to its own store again.")
         return

@@ -25,6 +25,8 @@ _TICK_SECONDS = 0.5
 _HANG_UP_SECONDS = 10
 # glibc would hand each large body's memory back to the kernel, and fault it in for the next.
 _WORKER_MALLOC = {"MALLOC_TRIM_THRESHOLD_": str(32 << 20), "MALLOC_MMAP_THRESHOLD_": str(4 << 20)}
+# It would also keep a heap for each of the collector's threads, and 100 MB of free space in them.
+_COLLECTOR_MALLOC = {"MALLOC_ARENA_MAX": "2"}
 # numpy would spin a thread on every core of the machine after each small product.
 _ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
@@ -38,7 +40,7 @@ class Child:
         self._started_at = time.monotonic()
         self._line, far_end = multiprocessing.Pipe()
         self._unanswered = 0
-        malloc = {} if self.orders.worker is None else _WORKER_MALLOC
+        malloc = _COLLECTOR_MALLOC if self.orders.worker is None else _WORKER_MALLOC
         with far_end:
             self.process = subprocess.Popen(
                 # -P: a file in the working directory must not pass for a module.

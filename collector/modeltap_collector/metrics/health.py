@@ -30,6 +30,8 @@ class Status(Struct):
     store_bytes: int | None
     disk_free_bytes: int
     disk_total_bytes: int
+    paused: list[str] | None  # why nothing new is stored: "disk", "restore" or "move"
+    rejected_records: int  # since this collector started
     ingest_lag_seconds: float | None
     derive_lag_seconds: float
     proxies: list[ProxyReport]
@@ -45,8 +47,9 @@ class Health(MetricSource):
         collector = self._collector
         try:
             size, trouble = collector.store.value(_STORE_SIZE), None
+            paused = collector.ingest.pauses()
         except StoreError as error:
-            size, trouble = None, str(error)
+            size, paused, trouble = None, None, str(error)
         ask_server = trouble is None and not collector.store.embedded
         free, total = self._fullest_disk(ask_server=ask_server)
         return Status(
@@ -61,6 +64,8 @@ class Health(MetricSource):
             store_bytes=size,
             disk_free_bytes=free,
             disk_total_bytes=total,
+            paused=paused,
+            rejected_records=collector.ingest.rejected,
             ingest_lag_seconds=collector.ingest.lag_seconds,
             derive_lag_seconds=collector.deriver.lag_seconds,
             proxies=self._proxies.live(ask_server=ask_server),
@@ -93,6 +98,17 @@ class Health(MetricSource):
                 yield GaugeMetricFamily(f"modeltap_{name}", description, float(value))
         for name, value, description in self._collector.config_status.gauges():
             yield GaugeMetricFamily(f"modeltap_{name}", description, value)
+        if status.paused is not None:
+            description = "1 while new records are refused on purpose, and wait in the spool."
+            paused = GaugeMetricFamily("modeltap_ingest_paused", description, labels=("reason",))
+            for reason in ("disk", "restore", "move"):
+                paused.add_metric((reason,), reason in status.paused)
+            yield paused
+        yield CounterMetricFamily(
+            "modeltap_rejected_records",
+            "Spooled records that were damaged or that the store refused.",
+            status.rejected_records,
+        )
         yield CounterMetricFamily(
             "modeltap_ingested_calls",
             "Records stored, resent ones included.",

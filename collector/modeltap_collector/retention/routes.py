@@ -108,20 +108,18 @@ class Retention(MetricSource):
             days=self._collector.store.rows(_DAYS, type=Day),
             table_bytes=self._table_bytes(),
             swept_at=self._swept_at,
-            paused=self._pauses(),
+            paused=self.pauses(),
             disk_reserve_bytes=self._disk.reserve if self._disk else None,
         )
 
     def collect(self) -> Iterator[Metric]:
         with suppress(StoreError):
-            pauses = self._pauses()
-            yield _gauges(
-                "ingest_paused",
-                "1 while new records are refused on purpose, and wait in the spool.",
-                "reason",
-                {reason: reason in pauses for reason in ("disk", "restore", "move")},
+            sizes = GaugeMetricFamily(
+                "modeltap_table_bytes", "Size of a table on disk.", labels=("table",)
             )
-            yield _gauges("table_bytes", "Size of a table on disk.", "table", self._table_bytes())
+            for table, size in self._table_bytes().items():
+                sizes.add_metric((table,), size)
+            yield sizes
         if self._disk:
             description = "Ingest pauses when less than this is free or held by the spool."
             yield GaugeMetricFamily("modeltap_disk_reserve_bytes", description, self._disk.reserve)
@@ -135,7 +133,7 @@ class Retention(MetricSource):
     def describe(self) -> list[Metric]:
         return []
 
-    def _pauses(self) -> list[str]:
+    def pauses(self) -> list[str]:
         if self._disk:
             self._disk.look()
         transfer = current_transfer(self._collector.store)
@@ -147,13 +145,6 @@ class Retention(MetricSource):
         return {row["table"]: row["bytes"] for row in self._collector.store.rows(_TABLE_BYTES)}
 
 
-def _gauges(name: str, description: str, label: str, values: dict[str, int]) -> Metric:
-    family = GaugeMetricFamily(f"modeltap_{name}", description, labels=(label,))
-    for key, value in values.items():
-        family.add_metric((key,), value)
-    return family
-
-
 def _today() -> date:
     return datetime.now(UTC).date()
 
@@ -162,6 +153,7 @@ def install(collector: Collector) -> None:
     disk = DiskGuard(collector) if collector.store.embedded else None
     retention = Retention(collector, disk)
     collector.ingest.admissions.append(retention.admit)
+    collector.ingest.pauses = retention.pauses
     if disk:
         collector.ingest.admissions.insert(0, disk.admit)
     collector.jobs += [collector.lease.while_held(retention.sweep_store), retention.sweep_rejected]
