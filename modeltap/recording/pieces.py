@@ -25,11 +25,18 @@ class Piece(Struct, gc=False, eq=False):
     hash: str = ""  # empty until a record has carried its content
 
 
+class Load(Struct):
+    """Of all shelves. If they referred to their `Memory`, that cycle would keep a dropped one."""
+
+    known: int = 0
+    recent_bytes: int = 0
+
+
 class Shelf:
     """The pieces of one kind, for one app, dialect and day."""
 
-    def __init__(self, memory: "Memory", kind: ContentKind, read: Callable[[Any], Any]) -> None:
-        self._memory = memory
+    def __init__(self, load: Load, kind: ContentKind, read: Callable[[Any], Any]) -> None:
+        self._load = load
         self._kind: ContentKind = kind
         self._read = read
         self._known: dict[bytes, Piece] = {}
@@ -59,30 +66,29 @@ class Shelf:
             body_hash = digest[:16].hex() if body is data else content_hash(body)
             piece = self._known[digest] = Piece(self._read(decode_json(body)), masked)
             new[piece] = Content(body_hash, self._kind, body)
-            self._memory.known += 1
+            self._load.known += 1
         self.recent[key] = (Raw(data), piece)
-        self._memory.recent_bytes += len(data) + 200
+        self._load.recent_bytes += len(data) + 200
         return piece
 
 
 class Memory:
     def __init__(self) -> None:
         self.shelves: dict[object, dict[ContentKind, Shelf]] = {}
-        self.known = 0
-        self.recent_bytes = 0
+        self.load = Load()
 
     def forget(self) -> None:
         self.shelves.clear()
-        self.known = self.recent_bytes = 0
+        self.load = Load()
 
     def trim(self) -> None:
-        if self.known > MAX_KNOWN:
+        if self.load.known > MAX_KNOWN:
             self.forget()
-        elif self.recent_bytes > MAX_RECENT_BYTES:
+        elif self.load.recent_bytes > MAX_RECENT_BYTES:
             for shelves in self.shelves.values():
                 for shelf in shelves.values():
                     shelf.recent.clear()
-            self.recent_bytes = 0
+            self.load.recent_bytes = 0
 
 
 def content_hash(body: bytes) -> str:

@@ -74,7 +74,8 @@ class Recorder:
                 "tools": lambda value: None,
                 "options": dialect.read_options,
             }
-            shelves = {kind: Shelf(self._memory, kind, read) for kind, read in readers.items()}
+            load = self._memory.load
+            shelves = {kind: Shelf(load, kind, read) for kind, read in readers.items()}
             self._memory.shelves[key] = shelves
         return shelves
 
