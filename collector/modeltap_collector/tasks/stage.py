@@ -1,7 +1,7 @@
 """The deriver's stage: links each batch, ends the tasks that are due, and writes both down."""
 
 import math
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from modeltap.config import Config
 from modeltap_collector.deriver import Batch
@@ -31,7 +31,8 @@ class TaskStage:
         self._store = store
         self._config = config
         self._most_calls = most_calls
-        self._final_tools = lru_cache(_MOST_APPS)(self._find_final_tools)
+        # Not a method: that cycle would keep a dropped stage's calls in memory.
+        self._final_tools = lru_cache(_MOST_APPS)(partial(_final_tools, config))
         self._graph = Graph()
         self._recall = Recall(store, self._graph, self._final_tools)
         self._exact = ExactSpans(store)
@@ -174,8 +175,9 @@ class TaskStage:
             return 0.0 if task.root in self._settled else last.received + self._pauses.after(task)
         return stragglers if row.partial or task.borrowed or task.nodes[0].link.retry else 0.0
 
-    def _find_final_tools(self, app: str) -> frozenset[str]:
-        return frozenset(name for name, tool in self._config.app(app).tools.items() if tool.final)
+
+def _final_tools(config: Config, app: str) -> frozenset[str]:
+    return frozenset(name for name, tool in config.app(app).tools.items() if tool.final)
 
 
 def _quiet_from(task: Task) -> float:
