@@ -20,8 +20,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-# A shell ignores SIGINT for what it runs in the background, and our children would inherit that.
+# A shell ignores SIGINT for what it runs in the background, and nohup SIGHUP. Our children would
+# inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")

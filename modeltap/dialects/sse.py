@@ -24,6 +24,7 @@ class SseFraming:
 
     def __init__(self) -> None:
         self._rest = bytearray()
+        self._has_begun = False
 
     @property
     def pending(self) -> int:
@@ -32,7 +33,7 @@ class SseFraming:
     def feed(self, data: bytes) -> list[bytes]:
         rest = self._rest
         if not rest and data.endswith(b"\n\n"):
-            return _payloads(data)
+            return self._read(data)
         # Only new bytes are searched, so a long line costs the same however it is cut.
         start = max(len(rest) - 1, 0)
         rest += data if rest else data.lstrip(b"\r\n")
@@ -42,11 +43,16 @@ class SseFraming:
         if end < 0:
             return []
         self._rest = rest[end + 2 :].lstrip(b"\r\n")
-        return _payloads(bytes(memoryview(rest)[: end + 2]))
+        return self._read(bytes(memoryview(rest)[: end + 2]))
 
     def end(self) -> list[bytes]:
         rest, self._rest = self._rest, bytearray()
-        return _payloads(bytes(rest) + b"\n\n")
+        return self._read(bytes(rest) + b"\n\n")
+
+    def _read(self, events: bytes) -> list[bytes]:
+        if not self._has_begun and (events := events.lstrip(b"\r\n")):
+            events, self._has_begun = events.removeprefix(_BYTE_ORDER_MARK), True
+        return _payloads(events)
 
 
 def _payloads(events: bytes) -> list[bytes]:
@@ -55,7 +61,7 @@ def _payloads(events: bytes) -> list[bytes]:
     payloads = []
     data: list[bytes] = []
     failed = bare = False
-    for line in BytesIO(events.removeprefix(_BYTE_ORDER_MARK)):
+    for line in BytesIO(events):
         if line == b"\n":
             if data:
                 payload = b"".join(data)

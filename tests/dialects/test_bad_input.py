@@ -190,6 +190,13 @@ def test_f31_repair(data, text):
     assert msgspec.json.decode(repair_json(data)) == text
 
 
+def test_only_a_streams_first_byte_order_mark_is_dropped_however_it_is_cut():
+    data = b"\xef\xbb\xbfdata:1\n\n\xef\xbb\xbfdata:2\n\n"
+    for at in range(len(data)):
+        framing = SseFraming()
+        assert framing.feed(data[:at]) + framing.feed(data[at:]) + framing.end() == [b"1\n"]
+
+
 @pytest.mark.parametrize(
     ("body", "kind", "message"),
     [
