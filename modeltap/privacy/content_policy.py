@@ -13,7 +13,7 @@ from modeltap.privacy.personal_masking import Masker
 from modeltap.privacy.pseudonyms import pseudonym
 
 HEADER = "x-modeltap-content"
-_SAMPLE = re.compile(r"sample=(\d*\.?\d+(?:e-\d+)?)")
+_SAMPLE = re.compile(r"sample=((?:\d*+\.)?\d++(?:e-\d+)?)")
 _WORD_GAP = re.compile(r"[,;\s]+")
 
 
