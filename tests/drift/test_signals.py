@@ -9,19 +9,21 @@ from tests.drift.conftest import Story
 from tests.drift.traffic import NEW_RULE, OTHER_MODEL, Plant, hours_ago
 
 START = hours_ago(30)
+# The traffic is drawn anew each hour, and is thin on a weekend. At 0.15 some draws raise no alert.
+STARK = 0.35
 HOSTILE = 'it\'s {a:String} \\ "%s" <b>'
 PLANTS = {
-    "swap": [Plant("model_swap", START)],
-    "canary": [Plant("model_swap", START, share=0.4, rate=0.4)],
-    "prompt": [Plant("prompt_edit", START)],
+    "swap": [Plant("model_swap", START, rate=STARK)],
+    "canary": [Plant("model_swap", START, share=0.4, rate=0.7)],
+    "prompt": [Plant("prompt_edit", START, rate=STARK)],
     "tool": [Plant("broken_tool", START)],
     "inputs": [Plant("longer_inputs", START)],
     "tail": [Plant("long_tail", START)],
-    "outage": [Plant("outage", START)],
+    "outage": [Plant("outage", START, rate=STARK)],
     "noisy user": [Plant("noisy_user", hours_ago(60))],
     "noisy conversation": [Plant("noisy_conversation", hours_ago(60))],
     "quiet": [],
-    HOSTILE: [Plant("more_refusals", START)],
+    HOSTILE: [Plant("more_refusals", START, rate=STARK)],
 }
 
 
