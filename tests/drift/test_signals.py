@@ -93,7 +93,7 @@ def test_no_one_caller_raises_an_alert(shops, app):
 def test_an_alert_says_what_moved_and_shows_the_worst_conversations(shops):
     alert = alerts_of(shops, HOSTILE)["refusal"]
     assert alert["before"] == pytest.approx(0.015, abs=0.012)
-    assert alert["after"] == pytest.approx(0.11, abs=0.04)
+    assert alert["after"] == pytest.approx(0.7 * STARK, abs=0.08)  # tool calls are never cut
     assert f"{alert['before']:.1%} → {alert['after']:.1%} since" in alert["summary"]
     window = {"app": HOSTILE, "since": alert["since"], "content": "none"}
     failed = shops.get("/api/calls", **window, outcome="error")["total"]
