@@ -142,3 +142,8 @@ def test_content_of_many_apps_and_days_is_whole_however_it_is_batched(
     calls = console.get("/api/calls", tag=tag)["calls"]
     assert [call["messages"][-1]["content"] for call in calls] == texts
     assert {call["content"] for call in calls} == {"kept"}
+
+
+def test_a_time_that_cannot_be_read_is_answered_with_examples(console):
+    with pytest.raises(CollectorError, match=r"since.* an age such as 30m"):
+        console.get("/api/calls", since="tuesday")
