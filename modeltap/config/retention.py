@@ -26,6 +26,11 @@ class RetentionConfig(Section):
     content_days: Days = None
     figures_days: Days = None
 
+    @property
+    def text_days(self) -> int | None:
+        """How long content is in fact kept: without a period of its own, as long as its call."""
+        return self.content_days or self.figures_days
+
     @model_validator(mode="after")
     def _content_goes_first(self) -> Self:
         content, figures = self.content_days, self.figures_days

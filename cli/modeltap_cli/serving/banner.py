@@ -42,7 +42,7 @@ def keeping_line(config: Config, data_dir: Path, *, has_store: bool) -> str:
     server = urlsplit(config.store.url or "")
     where = f"ClickHouse at {server.netloc.rpartition('@')[2]}" if server.netloc else str(data_dir)
     limits = [app.retention for app in (config.defaults, *config.apps.values())]
-    expires = any(limit.content_days or limit.figures_days for limit in limits)
+    expires = any(limit.text_days for limit in limits)
     until = "They expire as `modeltap retention` shows" if expires else "Nothing expires"
     return f"{what}, in {where}. {until}."
 

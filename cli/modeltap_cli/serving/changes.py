@@ -42,9 +42,7 @@ def _lost_protections(old: Config, new: Config) -> Iterator[str]:
     for name, token in new.tokens.items():
         if name in old.tokens and old.tokens[name].apps and not token.apps:
             yield f"tokens.{name}.apps"
-    tables = [("defaults", old.defaults, new.defaults)]
-    tables += [(f"apps.{name}", app, new.app(name)) for name, app in old.apps.items()]
-    for table, before, after in tables:
+    for table, before, after in _app_tables(old, new):
         inherited = {} if table == "defaults" else _given(new.defaults)
         given, in_force = _given(after), dict(_leaves(after.model_dump()))
         for key, value in _given(before).items():
@@ -57,17 +55,21 @@ def _lost_protections(old: Config, new: Config) -> Iterator[str]:
 
 def _shortened_periods(old: Config, new: Config) -> Iterator[str]:
     """A file that ends inside 365 says 3, and one that ends after the defaults spares no app."""
+    for table, before, after in _app_tables(old, new):
+        was, now = before.retention, after.retention
+        for key, old_days, new_days in (
+            ("figures_days", was.figures_days, now.figures_days),
+            ("content_days", was.text_days, now.text_days),
+        ):
+            if (new_days or inf) < (old_days or inf):
+                yield f"{table}.retention.{key} to {new_days}"
 
-    def days(app: AppConfig) -> dict[str, float]:
-        figures = app.retention.figures_days or inf
-        return {"figures_days": figures, "content_days": app.retention.content_days or figures}
 
-    tables = [("defaults", old.defaults, new.defaults)]
-    tables += [(f"apps.{name}", old.app(name), new.app(name)) for name in old.apps | new.apps]
-    for table, before, after in tables:
-        for key, period in days(after).items():
-            if period < days(before)[key]:
-                yield f"{table}.retention.{key} to {period}"
+def _app_tables(old: Config, new: Config) -> Iterator[tuple[str, AppConfig, AppConfig]]:
+    """Each table of an app's settings that either file has, as it was and as it would be."""
+    yield "defaults", old.defaults, new.defaults
+    for name in old.apps | new.apps:
+        yield f"apps.{name}", old.app(name), new.app(name)
 
 
 def _given(app: AppConfig) -> dict[_Key, Any]:

@@ -20,7 +20,7 @@ class Cutoffs:
 
     @classmethod
     def of_content(cls, config: Config, today: date) -> "Cutoffs":
-        return cls._of(config, today, lambda kept: kept.content_days or kept.figures_days)
+        return cls._of(config, today, lambda kept: kept.text_days)
 
     @classmethod
     def of_figures(cls, config: Config, today: date) -> "Cutoffs":
