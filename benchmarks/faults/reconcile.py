@@ -56,7 +56,8 @@ class Harm:
         return any(attempt.started - JUST_ENDING_SECONDS < at for at in self._deaths_near(attempt))
 
     def turned_away(self, attempt):
-        return any(
+        """A proxy that has answered at all owes the whole call, even while it stops."""
+        return attempt.span_id is None and any(
             start < attempt.ended and attempt.started < end for start, end in self.closed_doors
         )
 

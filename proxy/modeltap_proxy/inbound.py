@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -19,6 +20,7 @@ Handler = Callable[[Caller], Awaitable[None]]
 KEEPALIVE_SECONDS = 3630
 HEAD_SECONDS = 60
 _LINGER_SECONDS = 10
+_FLUSH_SECONDS = 5
 _UNREADABLE = b"modeltap could not read this as an HTTP request."
 _BAD_REQUEST = b"HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%b" % (
     len(_UNREADABLE),
@@ -135,3 +137,11 @@ class Server(web.Server):
     @property
     def lines(self) -> list[Line]:
         return [line for line in self.connections if isinstance(line, Line)]
+
+    async def close_lines(self) -> None:
+        """No call begins from now on. Waits for slow callers to take what is written for them."""
+        deadline = time.monotonic() + _FLUSH_SECONDS
+        while self.connections and time.monotonic() < deadline:
+            for line in self.lines:  # again and again, as a TLS handshake may yet end
+                line.force_close()
+            await asyncio.sleep(0.01)

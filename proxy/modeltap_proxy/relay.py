@@ -79,15 +79,17 @@ class Relay:
         """Let open calls end. Those that outlast the drain period are cut short and recorded."""
         self._is_draining = True
         deadline = time.monotonic() + self.settings.config.proxy.drain_seconds
-        # A tunnel has no end to wait for.
-        while any(not flight.is_tunnel for flight in self._flights):
-            if time.monotonic() > deadline:
-                break
-            await asyncio.sleep(0.05)
+        while True:
+            await asyncio.sleep(0.05)  # first, for requests that have come but are not yet read
+            # A tunnel has no end to wait for.
+            if all(flight.is_tunnel for flight in self._flights) or time.monotonic() > deadline:
+                return
 
-    async def close(self) -> None:
+    async def close(self, server: Server) -> None:
+        """The pool goes last: a call that found it closed would blame the upstream."""
         for flight in list(self._flights):
             flight.caller.abort()
+        await server.close_lines()
         while self._flights:
             await asyncio.sleep(0.01)
         await self._pool.close()

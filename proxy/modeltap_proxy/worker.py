@@ -22,7 +22,6 @@ from modeltap_proxy.spool import SpoolWriter, spool_folder
 _BACKLOG = 4096
 # How long the event loop may wait for the scribe's thread to yield.
 _SWITCH_SECONDS = 0.0003
-_FLUSH_SECONDS = 5
 
 
 @asynccontextmanager
@@ -67,18 +66,7 @@ async def serving(
         yield prepare
         accepting.close()
         await relay.drain()
-        await _flush(server)
     finally:
         watcher.cancel()
-        await relay.close()
-        await server.shutdown(1)
+        await relay.close(server)
         scribe.close()
-
-
-async def _flush(server: Server) -> None:
-    """A slow caller's reply may be written, and yet not have left this process."""
-    for _ in range(_FLUSH_SECONDS * 20):
-        transports = [connection.transport for connection in server.connections]
-        if not any(transport and transport.get_write_buffer_size() for transport in transports):
-            return
-        await asyncio.sleep(0.05)

@@ -84,6 +84,14 @@ def test_only_a_kill_close_to_a_call_excuses_its_loss(balanced, after_its_end, i
     assert ("lost" not in reconcile(attempts, books, harm).faults) == is_excused
 
 
+@pytest.mark.parametrize("was_answered", [True, False])
+def test_a_restart_excuses_only_the_calls_that_no_proxy_answered(balanced, was_answered):
+    attempts, books, attempt, _ = copy.deepcopy(balanced)
+    attempt.went_as_scripted, attempt.span_id = False, attempt.span_id if was_answered else None
+    harm = Harm(closed_doors=[(attempt.started, attempt.ended)])
+    assert ("calls broken" in reconcile(attempts, books, harm).faults) == was_answered
+
+
 def test_callers_notice_bytes_that_are_not_the_scripts(usual_rig, monkeypatch):
     class Changing(list):
         """The provider reads it first, and the caller compares with it afterwards."""

@@ -4,6 +4,7 @@ import http.client
 import shutil
 import socket
 import threading
+import time
 
 import psutil
 import pytest
@@ -78,6 +79,25 @@ def test_f30_sigterm_drains_open_streams_and_cuts_those_that_outlast_it(fresh, u
     product.start("collector")
     assert product.call_of(ending)["outcome"] == "complete"
     assert product.call_of(endless)["text"] == "Hi"
+
+
+def test_calls_that_arrive_together_with_the_order_to_stop_are_relayed(fresh, upstream):
+    product = fresh().start("proxy")
+    worker = product.children("proxy")["worker 1"]
+    with RawCaller(product) as kept, RawCaller(product) as unused, RawCaller(product) as silent:
+        kept.post(CHAT, question()).response().read()
+        silent.post(CHAT, question()).response().read()
+        worker.suspend()
+        product.processes["proxy"].terminate()
+        eventually(lambda: "Stopping" in product.log.read_text())
+        time.sleep(0.2)  # for the order to reach the worker
+        callers = [caller.post(CHAT, question()) for caller in (kept, unused)]
+        worker.resume()
+        replies = [caller.response() for caller in callers]
+        assert [(reply.status, reply.will_close) for reply in replies] == [(200, True)] * 2
+        assert silent.until_closed() == b""
+    assert product.stop("proxy") == 0
+    assert sum(is_whole for _, is_whole in frames.payloads(spooled(product))) == 4
 
 
 def test_f40_workers_share_calls_and_none_outlives_a_killed_supervisor(fresh):
