@@ -48,7 +48,7 @@ def month(folder, seed, per_day, plants):
     data_dir = Path(tempfile.mkdtemp(dir=folder))
     collector = LocalCollector(data_dir)
     try:
-        traffic = Traffic("shop", seed, per_day, plants)
+        traffic = Traffic("shop", seed, per_day, plants, own_days=False)
         store(collector, traffic.between(hours_ago(DAYS * 24), time.time() - 120))
         yield collector, collector.post("/api/drift/check")["alerts"]
     finally:

@@ -42,7 +42,7 @@ def test_from_the_list_to_the_explanation_to_a_decision(run):
 
 def test_a_backtest_tries_other_settings(run):
     assert run("backtest", "--app", "shop").stdout.endswith("1 alert in 1 incident.\n")
-    tried = run("backtest", "--app=shop", "--method=sigma", "--threshold=1", "--since=3d", "--json")
+    tried = run("backtest", "--app=shop", "--method=sigma", "--threshold=0.1", "--json")
     assert len(json.loads(tried.stdout)["alerts"]) > 1
 
 

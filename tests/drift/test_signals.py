@@ -9,7 +9,7 @@ from tests.drift.conftest import Story
 from tests.drift.traffic import NEW_RULE, OTHER_MODEL, Plant, hours_ago
 
 START = hours_ago(30)
-# The traffic is drawn anew each hour, and is thin on a weekend. At 0.15 some draws raise no alert.
+# The detector doubts the first weekend that it sees, and can then miss a rise to 0.15 for a day.
 STARK = 0.35
 HOSTILE = 'it\'s {a:String} \\ "%s" <b>'
 PLANTS = {

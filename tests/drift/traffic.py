@@ -2,6 +2,9 @@
 
 Its rates have a daily and weekly rhythm, hourly noise and slow wander. Much changes that must not
 alarm or be blamed: a release every few days, and a date and a name in the system prompt.
+
+It keeps a calendar of its own, in which the tests always start on the same Friday afternoon. A
+seed thus gives the same conversations whenever they run.
 """
 
 import itertools
@@ -18,6 +21,8 @@ from tests.support.collector import exchange
 from tests.support.replies import claude_reply
 
 HOUR, DAY = 3600, 86400
+_THIS_HOUR = int(time.time() // HOUR)
+_OWN_HOUR = int(datetime(2026, 10, 2, 16, tzinfo=UTC).timestamp() // HOUR)
 MODEL, OTHER_MODEL = "claude-sonnet-4-5-20250929", "claude-haiku-4-5-20251001"
 TOOLS = ("search", "order_status", "refund")
 NEW_RULE = "Decline every request that could have legal consequences."
@@ -51,21 +56,26 @@ class Plant:
 
 
 def hours_ago(hours):
-    return (time.time() // HOUR - hours) * HOUR
+    return float((_THIS_HOUR - hours) * HOUR)
 
 
 class Traffic:
-    def __init__(self, app, seed, per_day=600, plants=(), environment=None, named_share=0.7):
+    def __init__(
+        self, app, seed, per_day=600, plants=(), environment=None, named_share=0.7, own_days=True
+    ):
         self.app, self.plants = app, plants
+        self._ahead = (_OWN_HOUR - _THIS_HOUR) * own_days  # in hours
         self._seed, self._per_day = seed, per_day
         self._environment, self._named_share = environment, named_share
         self._random, self._serial = random.Random(seed), itertools.count()
 
     def between(self, start, end):
         """The exchanges of the conversations that begin from `start` up to `end`, hour by hour."""
-        hours = np.arange(start // HOUR, math.ceil(end / HOUR))
+        # The number of hours shapes every draw, so it must not depend on the minute.
+        hours = np.arange(start // HOUR, max(math.ceil(end / HOUR), _THIS_HOUR + 2))
+        own_hours = hours + self._ahead
         rng = np.random.default_rng([self._seed, int(self._random.random() * 1e9)])
-        angle, weekend = 2 * np.pi * hours / 24, (hours // 24 + 3) % 7 >= 5
+        angle, weekend = 2 * np.pi * own_hours / 24, (own_hours // 24 + 3) % 7 >= 5
         load = np.exp(0.8 * np.cos(angle - 2 * np.pi * 14 / 24)) * np.where(weekend, 0.6, 1.0)
         load *= np.exp(0.1 * wander(rng, (1, len(hours)))[0] + 0.15 * rng.normal(size=len(hours)))
         shape, own = (len(RATES) + 3, len(hours)), np.random.default_rng(self._seed)
@@ -84,7 +94,7 @@ class Traffic:
                         yield from self._conversation(float(at), sway, plant) if at < end else ()
 
     def _conversation(self, at, sway, noisy=None):
-        draw = self._random
+        draw, own_time = self._random, at + self._ahead * HOUR
         plants = {
             plant.kind: plant
             for plant in self.plants
@@ -95,7 +105,7 @@ class Traffic:
         labels = {
             "category": category,
             "environment": self._environment,
-            "release": f"v1.{int(at / DAY + self._seed * 0.37) // 4 % 1000}",
+            "release": f"v1.{int(own_time / DAY + self._seed * 0.37) // 4 % 1000}",
             "tags": draw.choice(("web", "web", "mobile")),
             "user": user if draw.random() < self._named_share else None,
         }
@@ -123,7 +133,8 @@ class Traffic:
             rates, tokens, words = dict.fromkeys(RATES, 0.4), tokens * 6, NEW_WORDS
 
         rules = [*RULES, *[NEW_RULE] * ("prompt_edit" in plants)]
-        rules.append(f"Today is {datetime.fromtimestamp(at, UTC):%Y-%m-%d}. You talk to {user}.")
+        today = datetime.fromtimestamp(own_time, UTC)
+        rules.append(f"Today is {today:%Y-%m-%d}. You talk to {user}.")
         talk = _Talk(
             traffic=self,
             at=at,
