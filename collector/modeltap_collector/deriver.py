@@ -75,6 +75,7 @@ class _Checkpoint(Struct, rename={"number": "pass"}):
     name: str = "deriver"
 
 
+# A pass reads too little to pay for starting more threads.
 _UNCLAIMED = """
 WITH arrivals AS (
     SELECT started_at, span_id, source, received_at FROM calls
@@ -88,7 +89,7 @@ WHERE (started_at, span_id) NOT IN (
     WHERE (started_at, span_id) IN (SELECT started_at, span_id FROM arrivals)
 )
 GROUP BY started_at, span_id ORDER BY received_at LIMIT {limit:UInt32}
-SETTINGS final = 0
+SETTINGS final = 0, max_threads = 1
 """
 _CLAIMED = "SELECT started_at, span_id FROM derived_calls WHERE pass = {pass:UInt64}"
 _CHECKPOINT = "SELECT * FROM checkpoints WHERE name = 'deriver'"
@@ -96,7 +97,7 @@ _PROGRESS = "SELECT pass, watermark FROM checkpoints WHERE name = 'deriver'"
 _CALLS = f"""
 SELECT {", ".join(StoredCall.__struct_fields__)} FROM calls
 WHERE (started_at, span_id) IN ({_CLAIMED} SETTINGS final = 0)
-ORDER BY started_at, span_id
+ORDER BY started_at, span_id SETTINGS max_threads = 1
 """
 
 

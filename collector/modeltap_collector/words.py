@@ -6,7 +6,7 @@ import unicodedata
 
 MAX_CHARS = 8_000_000
 _SHORT_CHARS = 2500
-_BREAKS_TO_SPACES = bytes(b if b > 127 or chr(b).isalnum() else 32 for b in range(256))
+_ASCII_FOLDED = bytes(b if b > 127 or chr(b).isalnum() else 32 for b in range(256)).lower()
 # Written as a repeat of one class after its first character, which `re` scans for fastest.
 _NON_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x7f]*")
 _TOKEN = re.compile(r"[a-z0-9\x80-\U0010ffff]+")
@@ -18,8 +18,6 @@ _UNSPACED = (
 )
 _UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
 _UNSPACED_PHRASE = re.compile(f"[{_UNSPACED}](?:  [{_UNSPACED}])+")
-# The middle of such a phrase, which starts with a literal and so is found many times faster.
-_UNSPACED_JOINT = re.compile(f"  (?<=[{_UNSPACED}]  )[{_UNSPACED}]")
 
 
 def fold(text: str) -> str:
@@ -32,11 +30,11 @@ def fold(text: str) -> str:
 
 def searchable(text: str) -> str:
     """What is stored for search. A long text keeps each word once, which halves it on disk."""
-    folded = fold(text[:MAX_CHARS])
-    # Phrases are matched by position, so a text that has one keeps its order.
-    if len(folded) < _SHORT_CHARS or (not folded.isascii() and _UNSPACED_JOINT.search(folded)):
-        return folded
-    return b" ".join(sorted(set(folded.encode().translate(_BREAKS_TO_SPACES).split()))).decode()
+    if len(text) >= _SHORT_CHARS:
+        # Only ASCII breaks it here, so a phrase of an unspaced script stays in one piece.
+        data = unicodedata.normalize("NFKC", text[:MAX_CHARS]).encode(errors="replace")
+        text = b" ".join(set(data.translate(_ASCII_FOLDED).split())).decode()
+    return fold(text)
 
 
 def query_terms(query: str) -> tuple[list[str], list[str]]:

@@ -34,6 +34,7 @@ SETTINGS = {
     "max_query_size": 16 << 20,
     "session_timezone": "UTC",
 }
+_INSERTING = {"max_threads": 1}  # a batch is too small to pay for starting more
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -114,7 +115,7 @@ class Store:
             self.migrate()
             with self.writing(table), self.client() as client:
                 for target, some in fencing.inserts(table, rows):
-                    client.raw_insert(target, insert_block=_encode_lines(some), fmt="JSONEachRow")
+                    client.raw_insert(target, None, _encode_lines(some), _INSERTING, "JSONEachRow")
 
     def migrate(self) -> None:
         if self._migrated:

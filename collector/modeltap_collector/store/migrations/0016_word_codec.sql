@@ -1,0 +1,2 @@
+-- Level 1 finds few matches as short as a word. Stored parts change only when they are merged.
+ALTER TABLE calls MODIFY COLUMN words CODEC(ZSTD(4));
