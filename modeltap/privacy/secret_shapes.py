@@ -134,9 +134,12 @@ def find_secrets(text: bytes) -> list[tuple[int, int]]:
 
 def may_hold_secret(data: bytes) -> bool:
     """Whether undecoded JSON has a secret, or an escape that could hide one."""
-    if len(data) <= _WINDOW and not _find_anchors(data):
-        return False
-    return any(_matches(data))
+    if len(data) > _WINDOW:
+        return any(_matches(data))
+    for index, start, _ in _find_anchors(data):  # noqa: SIM110  (a generator costs as much again)
+        if _PATTERNS[index].match(data, start):
+            return True
+    return False
 
 
 def _matches(text: bytes) -> Iterator[re.Match[bytes]]:

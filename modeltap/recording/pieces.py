@@ -14,6 +14,7 @@ from xxhash import xxh3_64_intdigest
 from modeltap.call import Content, ContentKind
 from modeltap.dialects import decode_json, repair_json
 from modeltap.privacy.masking import mask_fields, mask_json
+from modeltap.recording.trails import Trails
 
 MAX_RECENT_BYTES = 8 << 20
 MAX_KNOWN = 20_000
@@ -42,19 +43,30 @@ class Shelf:
         self._known: dict[bytes, Piece] = {}
         # The quick hash only finds a candidate. Text can be made to collide in it, so the bytes
         # are compared too.
-        self.recent: dict[int, tuple[Raw, Piece]] = {}
+        self._recent: dict[int, tuple[Raw, Piece]] = {}
+        self.trails = Trails[Piece]()
 
     def take(
         self, items: Sequence[Raw], credentials: Sequence[bytes], new: dict[Piece, Content]
     ) -> list[Piece]:
         """A piece for each item. The content of those not seen before is added to `new`."""
-        recall = self.recent.get
+        recall = self._recent.get
         return [
             seen[1]
             if (seen := recall(key := xxh3_64_intdigest(item))) is not None and seen[0] == item
             else self._learn(key, bytes(item), credentials, new)
             for item in items
         ]
+
+    def mark_trail(self, items: Sequence[Raw], pieces: Sequence[Piece], followed: int) -> None:
+        """Of a history that was just taken. The first `followed` are on a trail already."""
+        copies = [self._recent[xxh3_64_intdigest(item)] for item in items[followed:]]
+        self.trails.learn(pieces[followed - 1] if followed else None, copies)
+        self._load.recent_bytes += 300 * len(copies)
+
+    def forget_recent(self) -> None:
+        self._recent.clear()
+        self.trails.clear()
 
     def _learn(
         self, key: int, data: bytes, credentials: Sequence[bytes], new: dict[Piece, Content]
@@ -67,7 +79,7 @@ class Shelf:
             piece = self._known[digest] = Piece(self._read(decode_json(body)), masked)
             new[piece] = Content(body_hash, self._kind, body)
             self._load.known += 1
-        self.recent[key] = (Raw(data), piece)
+        self._recent[key] = (Raw(data), piece)
         self._load.recent_bytes += len(data) + 200
         return piece
 
@@ -87,7 +99,7 @@ class Memory:
         elif self.load.recent_bytes > MAX_RECENT_BYTES:
             for shelves in self.shelves.values():
                 for shelf in shelves.values():
-                    shelf.recent.clear()
+                    shelf.forget_recent()
             self.load.recent_bytes = 0
 
 

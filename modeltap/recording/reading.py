@@ -41,7 +41,10 @@ def whole_body(body: Body, headers: Mapping[str, str]) -> bytes:
 
 def request_parts(exchange: Exchange, dialect: Dialect) -> RequestParts:
     """Raises one of `DECODE_ERRORS`, as all here do."""
-    data = whole_body(exchange.request, exchange.request_headers)
+    return split_repairing(dialect, whole_body(exchange.request, exchange.request_headers))
+
+
+def split_repairing(dialect: Dialect, data: bytes) -> RequestParts:
     try:
         return split_request(dialect, data)
     except TooLarge:

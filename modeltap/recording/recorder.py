@@ -20,7 +20,7 @@ from modeltap.dialects import (
     decode_json,
     read_error,
 )
-from modeltap.recording import headers, reading
+from modeltap.recording import headers, reading, trails
 from modeltap.recording.exchange import Exchange
 from modeltap.recording.pieces import Memory, Piece, Shelf, clean, content_hash
 from modeltap.turns import MessageFacts, describe_message, describe_turn, opening_of
@@ -178,7 +178,10 @@ class _Draft:
         return self.policy.keeps(self.record)
 
     def _read_request(self, dialect: Dialect, shelves: dict[ContentKind, Shelf]) -> _Request:
-        parts = reading.request_parts(self.exchange, dialect)
+        data = reading.whole_body(self.exchange.request, self.exchange.request_headers)
+        messages, is_long = shelves["message"], len(data) >= trails.LEAST_BYTES
+        followed = is_long and messages.trails.split(dialect, data)
+        parts, trail = followed or (reading.split_repairing(dialect, data), [])
         options = self._take(shelves["options"], parts.options)
         self._options = options.reading
         system = tools = None
@@ -187,7 +190,10 @@ class _Draft:
             self._system = system.reading
         if parts.tools is not None:
             tools = self._take(shelves["tools"], parts.tools)
-        history = shelves["message"].take(parts.history, self._credentials, self._learned)
+        later = parts.history[len(trail) :]
+        history = trail + messages.take(later, self._credentials, self._learned)
+        if is_long and parts.history_is_list:
+            messages.mark_trail(parts.history, history, len(trail))
         self.call.history_is_list = parts.history_is_list
         self._history = [piece.reading for piece in history]
         return _Request(parts, options, system, tools, history)
