@@ -11,6 +11,7 @@ from msgspec import Struct
 from modeltap import figures
 from modeltap.client import Client
 from modeltap.network import PROXY_PORT, is_loopback
+from modeltap.pauses import pause_notice
 from modeltap.proxy_report import ProxyReport
 from modeltap_cli import proxies
 from modeltap_cli.base_urls import BASE_URLS
@@ -19,11 +20,6 @@ from modeltap_cli.running.destinations import OTHER_VARIABLES
 Level = Literal["ok", "note", "warn", "fault"]
 
 _DISK_FAULT_BYTES, _DISK_WARNING_BYTES = 200e6, 2e9
-_PAUSES = {
-    "disk": "its disk is low: free space, or set retention.",
-    "restore": "it is being filled: wait for `modeltap restore` or `move`, or run it again.",
-    "move": "it has moved: set store.url and restart, or run `modeltap move --cancel`.",
-}
 _KEPT_OLD_SETTINGS = "refused a change of settings, and keeps the old ones: its log says why."
 _ALMOST_ALIKE = 0.8
 _LAG_SECONDS = 120
@@ -76,7 +72,7 @@ def collector_findings(url: str, status: Mapping[str, Any]) -> Iterator[Finding]
         where = f"Embedded in {status['data_dir']}" if status["embedded"] else "A ClickHouse server"
         yield Finding("store", "ok", f"{where}, {figures.size(status['store_bytes'])}.")
     for reason in status.get("paused") or ():
-        yield Finding("store", "fault", f"Nothing new is stored, because {_PAUSES[reason]}")
+        yield Finding("store", "fault", pause_notice(reason))
     if rejected := status.get("rejected_records"):
         text = f"It could not store {figures.plural(rejected, 'record')}: its log says why."
         yield Finding("collector", "fault", text)

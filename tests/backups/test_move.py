@@ -38,7 +38,7 @@ def test_calls_before_during_and_after_a_move_are_all_counted_once(
     call()
     assert product.metric("ingest_paused", reason="move") == 1
     checked = product.run("doctor")
-    assert (checked.returncode, "because it has moved" in checked.stdout) == (1, True)
+    assert (checked.returncode, "The store has moved" in checked.stdout) == (1, True)
     assert product.call_of(sent[0])["text"] == "Hi there."
     with pytest.raises(CollectorError, match="has moved"):
         product.post("/api/feedback", {"id": "any", "name": "thumb", "value": 1})

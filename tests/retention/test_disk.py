@@ -61,7 +61,7 @@ def test_on_a_low_disk_records_wait_and_all_else_works(small, upstream):
     for span in (spans.span(), spans.chat()):
         assert spans.post(small, spans.encode(spans.request(span))).status == 503
     assert "The disk is low" in small.log.read_text()
-    assert "the disk is low" in small.run("retention").stdout
+    assert "disk is low" in small.run("retention").stdout
 
     small.stop()
     (small.folder / "modeltap.toml").write_text("apps.old.retention.content_days = 1")

@@ -10,6 +10,7 @@ import click
 
 from modeltap import figures
 from modeltap.client import Client
+from modeltap.pauses import pause_notice
 from modeltap_cli import terminal
 from modeltap_cli.options import client_option, json_option
 from modeltap_cli.terminal import Column
@@ -22,11 +23,6 @@ _COLUMNS: Sequence[Column | str] = (
     *(Column(title, right=True) for title in ("calls", "with content", "content due", "calls due")),
 )
 _LARGEST_TABLES = 4
-_PAUSES = {
-    "disk": "the disk is low. Free space or set retention; it resumes by itself",
-    "restore": "a restore is under way. If it was interrupted, run it again",
-    "move": "the store has moved. Set store.url and restart, or run `modeltap move --cancel`",
-}
 
 
 @click.command()
@@ -105,4 +101,4 @@ def _remarks(kept: Json) -> Iterator[str]:
     if kept["swept_at"]:
         yield f"Last swept {figures.moment(kept['swept_at'])}."
     for reason in kept["paused"]:
-        yield terminal.paint(f"Nothing new is stored: {_PAUSES[reason]}.", "bad")
+        yield terminal.paint(pause_notice(reason), "bad")

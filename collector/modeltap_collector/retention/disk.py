@@ -10,6 +10,7 @@ from pathlib import Path
 
 from modeltap import figures
 from modeltap.call import Record
+from modeltap.pauses import PAUSES
 from modeltap_collector.collector import Collector
 from modeltap_collector.store import StoreUnavailable
 from modeltap_collector.store.parts import active_parts
@@ -41,9 +42,7 @@ class DiskGuard:
     def admit(self, records: Sequence[Record]) -> Sequence[Record]:
         self.look()
         if self.is_low:
-            raise StoreUnavailable(
-                "The store's disk is low, so nothing new is stored: free space, or set retention."
-            )
+            raise StoreUnavailable(PAUSES["disk"])
         return records
 
     def look(self) -> None:

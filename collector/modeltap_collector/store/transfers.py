@@ -11,17 +11,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+from modeltap.pauses import PAUSES
 from modeltap_collector.store.database import Store, StoreUnavailable
 from modeltap_collector.store.limits import limited_to
 
 _LOOK_SECONDS = 1  # how long another collector on a server may take to notice
 _TRUST_SECONDS = 120  # the store may also be restored behind our back
 _ALWAYS_WRITABLE = re.compile(r"\s*(?:INSERT INTO )?(?:leases|proxy_reports|transfers)\b")
-_REFUSALS = {
-    "restore": "The store is being filled: wait for `modeltap restore` or `modeltap move`, "
-    "or run it again if it was interrupted.",
-    "move": "The store has moved: set store.url and restart, or run `modeltap move --cancel`.",
-}
 _is_transferring: ContextVar[bool] = ContextVar("is_transferring", default=False)
 
 
@@ -88,12 +84,12 @@ class WriteGate:
 
     def check(self) -> None:
         if transfer := self._current().transfer:
-            raise StoreUnavailable(_REFUSALS[transfer.reason])
+            raise StoreUnavailable(PAUSES[transfer.reason])
 
     def check_reading(self) -> None:
         """Until a restore ends, the store holds people who were forgotten, and expired text."""
         if self._current().reason == "restore":
-            raise StoreUnavailable(_REFUSALS["restore"])
+            raise StoreUnavailable(PAUSES["restore"])
 
     def changed_at(self) -> datetime | None:
         """When a transfer last began or ended, at any collector."""
