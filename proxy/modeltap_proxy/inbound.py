@@ -1,7 +1,9 @@
 """Callers' connections: aiohttp reads their requests, and each goes straight to the relay."""
 
 import asyncio
+import fcntl
 import logging
+import termios
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -20,7 +22,7 @@ Handler = Callable[[Caller], Awaitable[None]]
 KEEPALIVE_SECONDS = 3630
 HEAD_SECONDS = 60
 _LINGER_SECONDS = 10
-_FLUSH_SECONDS = 5
+_CLOSING_SECONDS = 1  # an idle TLS client does not answer a close until its next call
 _UNREADABLE = b"modeltap could not read this as an HTTP request."
 _BAD_REQUEST = b"HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%b" % (
     len(_UNREADABLE),
@@ -45,12 +47,27 @@ class Line(wire.Unpaused, web.RequestHandler):
         )
         self._handle = handle
         self._body: StreamReader | None = None  # of the request in hand
+        self._wire: asyncio.Transport | None = None  # `transport`, but also while it closes
         self._idle_since = self._loop.time()
         self._head_since: float | None = None
 
     @property
     def is_idle(self) -> bool:
         return self._body is None and not self._messages
+
+    @property
+    def is_sending(self) -> bool:
+        """Whether the caller has yet to receive bytes. TLS hides those that wait beneath it."""
+        if self._wire is None:
+            return False
+        queued = bytearray(4)
+        with suppress(OSError, TypeError, ValueError):  # not Linux, or the socket has just gone
+            fcntl.ioctl(self._wire.get_extra_info("socket"), termios.TIOCOUTQ, queued)
+        return any(queued) or self._wire.get_write_buffer_size() > 0
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._wire = self.transport
 
     def data_received(self, data: bytes) -> None:
         web.RequestHandler.data_received(self, data)
@@ -66,6 +83,7 @@ class Line(wire.Unpaused, web.RequestHandler):
     def connection_lost(self, exc: BaseException | None) -> None:
         super().connection_lost(exc)
         self._messages.clear()
+        self._wire = None
 
     def close_if_stale(self) -> None:
         now = self._loop.time()
@@ -139,8 +157,8 @@ class Server(web.Server):
         return [line for line in self.connections if isinstance(line, Line)]
 
     async def close_lines(self) -> None:
-        """No call begins from now on. Waits for slow callers to take what is written for them."""
-        deadline = time.monotonic() + _FLUSH_SECONDS
+        """No call begins from now on."""
+        deadline = time.monotonic() + _CLOSING_SECONDS
         while self.connections and time.monotonic() < deadline:
             for line in self.lines:  # again and again, as a TLS handshake may yet end
                 line.force_close()

@@ -75,14 +75,17 @@ class Relay:
             for line in server.lines:
                 line.close_if_stale()
 
-    async def drain(self) -> None:
+    async def drain(self, server: Server) -> None:
         """Let open calls end. Those that outlast the drain period are cut short and recorded."""
         self._is_draining = True
         deadline = time.monotonic() + self.settings.config.proxy.drain_seconds
-        while True:
+        while time.monotonic() < deadline:
             await asyncio.sleep(0.05)  # first, for requests that have come but are not yet read
             # A tunnel has no end to wait for.
-            if all(flight.is_tunnel for flight in self._flights) or time.monotonic() > deadline:
+            tunnels = {flight.caller.line for flight in self._flights if flight.is_tunnel}
+            if len(tunnels) == len(self._flights) and not any(
+                line.is_sending for line in server.lines if line not in tunnels
+            ):
                 return
 
     async def close(self, server: Server) -> None:

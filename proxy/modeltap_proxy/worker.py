@@ -12,7 +12,7 @@ from typing import Any
 from modeltap.config import Config
 from modeltap.config.status import ConfigStatus, Prepare
 from modeltap_proxy.health import Health
-from modeltap_proxy.inbound import Server
+from modeltap_proxy.inbound import KEEPALIVE_SECONDS, Server
 from modeltap_proxy.porter import Porter
 from modeltap_proxy.relay import Relay
 from modeltap_proxy.scribe import Recorders, Scribe
@@ -59,13 +59,18 @@ async def serving(
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()
     accepting = await asyncio.get_running_loop().create_server(
-        server, sock=listener, backlog=_BACKLOG, ssl=settings.tls
+        server,
+        sock=listener,
+        backlog=_BACKLOG,
+        ssl=settings.tls,
+        # By default, a slow caller has 30 s to read the last of a connection that we close.
+        ssl_shutdown_timeout=KEEPALIVE_SECONDS if settings.tls else None,
     )
     watcher = asyncio.create_task(relay.watch_idleness(server))
     try:
         yield prepare
         accepting.close()
-        await relay.drain()
+        await relay.drain(server)
     finally:
         watcher.cancel()
         await relay.close(server)

@@ -8,6 +8,7 @@ import time
 
 import psutil
 import pytest
+import trustme
 
 from modeltap import frames
 from tests.proxy.raw import CHAT, RawCaller
@@ -98,6 +99,24 @@ def test_calls_that_arrive_together_with_the_order_to_stop_are_relayed(fresh, up
         assert silent.until_closed() == b""
     assert product.stop("proxy") == 0
     assert sum(is_whole for _, is_whole in frames.payloads(spooled(product))) == 4
+
+
+def test_sigterm_waits_for_a_caller_that_has_yet_to_read_its_reply(fresh, upstream, monkeypatch):
+    product, authority = fresh("[proxy.tls]\ncert_file = 'tls.pem'"), trustme.CA()
+    certificate = authority.issue_cert("127.0.0.1")
+    certificate.private_key_and_cert_chain_pem.write_to_path(product.folder / "tls.pem")
+    authority.cert_pem.write_to_path(product.folder / "authority.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(product.folder / "authority.pem"))
+    product.url = product.url.replace("http:", "https:")
+    upstream.respond = lambda _: Answer(chat_reply("word " * 100_000))
+    with RawCaller(product.start("proxy")) as caller:
+        reply = caller.post(CHAT, question()).response()
+        wait_until_spooled(product, [reply.headers["x-modeltap-span-id"]])
+        product.processes["proxy"].terminate()
+        with pytest.raises(psutil.TimeoutExpired):
+            product.children("proxy")["worker 1"].wait(3)
+        assert reply.read().count(b"word") == 100_000
+        assert product.stop("proxy") == 0
 
 
 def test_f40_workers_share_calls_and_none_outlives_a_killed_supervisor(fresh):
