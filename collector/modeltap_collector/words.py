@@ -17,7 +17,15 @@ _UNSPACED = (
     "\uf900-\ufaff\U00020000-\U0003ffff"
 )
 _UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
-_UNSPACED_PHRASE = re.compile(f"[{_UNSPACED}](?:  [{_UNSPACED}])+")
+_MARKS = "[々〇]+"  # part of such a phrase, though stored as words of their own
+_UNSPACED_PHRASE = re.compile(
+    f"(?:{_MARKS} )?[{_UNSPACED}](?:(?:  | {_MARKS} )[{_UNSPACED}])*(?: {_MARKS})?"
+)
+# A tool's result is often JSON inside a string, which may itself be quoted again.
+_ESCAPED_CHARACTERS = re.compile(r"\\\\{0,3}u[0-9a-fA-F]{4}(?:\\{1,4}u[0-9a-fA-F]{4})*")
+_AFTER_ESCAPE = re.compile(r"\\[nrt]([0-9A-Za-z\x80-\U0010ffff]+)")
+# Folding makes letters or accents of these symbols, which join the word beside them.
+_PLAIN_SPELLINGS = dict.fromkeys("™℠№\ufe0e\ufe0f\u20e3", " ") | {"İ": "i"}
 
 
 def fold(text: str) -> str:
@@ -30,9 +38,11 @@ def fold(text: str) -> str:
 
 def searchable(text: str) -> str:
     """What is stored for search. A long text keeps each word once, which halves it on disk."""
+    text = text[:MAX_CHARS]
+    text = " ".join([text, *_other_readings(text)])
     if len(text) >= _SHORT_CHARS:
         # Only ASCII breaks it here, so a phrase of an unspaced script stays in one piece.
-        data = unicodedata.normalize("NFKC", text[:MAX_CHARS]).encode(errors="replace")
+        data = unicodedata.normalize("NFKC", text).encode(errors="replace")
         text = b" ".join(set(data.translate(_ASCII_FOLDED).split())).decode()
     return fold(text)
 
@@ -40,7 +50,21 @@ def searchable(text: str) -> str:
 def query_terms(query: str) -> tuple[list[str], list[str]]:
     """The tokens that a match must have, and the runs of them that must be adjacent."""
     folded = fold(query)
-    return list(dict.fromkeys(_TOKEN.findall(folded))), _UNSPACED_PHRASE.findall(folded)
+    phrases = [phrase for phrase in _UNSPACED_PHRASE.findall(folded) if len(phrase) > 1]
+    return list(dict.fromkeys(_TOKEN.findall(folded))), phrases
+
+
+def _other_readings(text: str) -> list[str]:
+    r"""Words that are hidden in it. As `C:\new` shows, the text as it stands counts too."""
+    plain = _ESCAPED_CHARACTERS.sub(_unescape, text) if "\\" in text else text
+    for character, meaning in _PLAIN_SPELLINGS.items():
+        plain = plain.replace(character, meaning)
+    return [plain] * (plain != text) + (_AFTER_ESCAPE.findall(plain) if "\\" in plain else [])
+
+
+def _unescape(run: re.Match[str]) -> str:
+    digits = run[0].replace("\\", "").replace("u", "")
+    return bytes.fromhex(digits).decode("utf-16-be", "replace")
 
 
 def _fold_run(run: re.Match[str]) -> str:

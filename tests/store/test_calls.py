@@ -1,5 +1,7 @@
 """`/api/calls` and `/api/lookup`."""
 
+import json
+
 import pytest
 
 from modeltap.client import CollectorError
@@ -15,6 +17,10 @@ TEXTS = {
     "code": "order_id=BLD-123 isn't 100% done",
     "quotes": "a \\ back'slash {p0:String} $1",
     "hindi": "नमस्ते दुनिया",
+    "dumped": json.dumps({"a": "first\nsecond 退款 naïve", "b": json.dumps("\tthird Ελλάδα 𠮷野")}),
+    "path": r"C:\new\table",
+    "symbols": "⚠️warning 1️⃣step Acme™ №57 İstanbul",
+    "repeats": "々木 佐藤 時々雨 二〇二四年",
 }
 
 
@@ -83,6 +89,13 @@ def test_filters(console, calls, filters, expected):
         ("isn’t order_id", "code"),
         ("back'slash {p0:String} \\", "quotes"),
         ("नमस्ते", "hindi"),
+        ("second third 退款 naïve ΕΛΛΆΔΑ 𠮷野", "dumped"),
+        (r"na\u00efve", "dumped"),
+        ("new table", "path"),
+        ("warning step acme 57 istanbul", "symbols"),
+        ("⚠️warning Acme™ İstanbul", "symbols"),
+        ("時々 々雨 二〇二四", "repeats"),
+        *((words, "") for words in ("佐々木", "雨々", "四〇二")),
         ("caf", ""),
         ("café done", ""),
         ("%", ""),

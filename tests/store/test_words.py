@@ -5,15 +5,19 @@ from hypothesis import strategies as st
 
 from modeltap_collector import words
 
-TRICKY = "aZ1 =_.,\n\u0301\u0338éßİЖ«、，你好ｶ한ﬁ½\u3000\ud800"
+TRICKY = [*"aZn1 =_.,\\\n\u0301\u0338\ufe0féßİЖ«、，你好々ｶ한ﬁ½™\u3000\ud800", r"\u4f60", r"\ud83d"]
 
 
-@given(st.text(st.sampled_from(TRICKY) | st.characters(), max_size=60))
-def test_a_long_text_is_found_by_the_same_words_and_phrases_as_a_short_one(text):
+def tokens_in(stored):
+    return set(re.findall(r"[a-z0-9\x80-\U0010ffff]+", stored))
+
+
+@given(st.lists(st.sampled_from(TRICKY) | st.characters(), max_size=60).map("".join))
+def test_a_text_finds_itself_however_long_it_is(text):
     tokens, phrases = words.query_terms(text)
-    stored = words.searchable(text + " " * 3000)
-    assert set(re.findall(r"[a-z0-9\x80-\U0010ffff]+", stored)) == set(tokens)
-    assert all(phrase in stored for phrase in phrases)
+    short, long = words.searchable(text), words.searchable(text + " " * 3000)
+    assert tokens_in(short) == tokens_in(long) >= set(tokens)
+    assert all(phrase in short and phrase in long for phrase in phrases)
 
 
 def test_a_long_text_keeps_each_word_once():
