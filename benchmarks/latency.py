@@ -10,6 +10,7 @@ import json
 import statistics
 import sys
 import time
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 
 import uvloop
@@ -88,7 +89,7 @@ def main():
     parser.add_argument("--rate", type=int, default=500)
     parser.add_argument("--seconds", type=float, default=10)
     parser.add_argument("--runs", type=int, default=3)
-    options, runs = parser.parse_args(), {"Direct": [], "Bare relay": [], "modeltap": []}
+    options, runs = parser.parse_args(), defaultdict(list)
     with (
         bench_server("upstream") as (mock, _),
         bench_server("upstream") as (other, _),
@@ -107,6 +108,11 @@ def main():
                     product.lookup(span_id)
             runs[name].append((*figures, stalled))
             print(name, *(f"{each:.2f}" for each in runs[name][-1]), file=sys.stderr)
+        # Stands for a collector that has a core of its own. Records go to the spool as before.
+        product.stop("collector")
+        for _ in range(options.runs):
+            figures = percentiles(urls["modeltap"], options.rate, options.seconds)
+            runs["modeltap, collector stopped"].append((*figures, float("nan")))
 
     rows = {name: [*map(statistics.median, zip(*r, strict=True))] for name, r in runs.items()}
     print("| ms | Median | p99 | Longest stall |\n|---|--:|--:|--:|")

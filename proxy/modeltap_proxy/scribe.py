@@ -13,6 +13,9 @@ from modeltap_proxy.spool import SpoolWriter
 
 # Recording a few calls together costs much less than waking for each. A kill loses this much.
 _GATHER_SECONDS = 0.015
+# A call that falls on this thread's core would wait for the whole batch. So while there is little
+# to record, the thread gives way after each record.
+_GIVE_WAY_SECONDS, _LITTLE_BYTES = 0.00001, 96 << 10
 _MAX_WAITING_BYTES = 512 << 20
 _OVERHEAD = 4096
 _UNBUDGETED_BYTES = 768 << 10  # the rest of a copy is bounded where it is made
@@ -65,8 +68,12 @@ class Scribe:
         self._thread = threading.Thread(target=self._run, name="scribe", daemon=True)
         self._thread.start()
 
+    @property
+    def _waiting_bytes(self) -> int:
+        return self._submitted_bytes - self._done_bytes
+
     def submit(self, exchange: Exchange, config: Config) -> None:
-        if self._submitted_bytes - self._done_bytes > _MAX_WAITING_BYTES:
+        if self._waiting_bytes > _MAX_WAITING_BYTES:
             self._turned_away += 1
             return
         weight = _OVERHEAD + min(exchange.request.size + exchange.reply.size, 2 * _UNBUDGETED_BYTES)
@@ -104,8 +111,10 @@ class Scribe:
             self._turned_away_counted += turned_away
             self._spool.drop(turned_away, "recording cannot keep up")
         batch: list[bytes] = []
-        size = 0
+        size, has_time = 0, self._waiting_bytes < _LITTLE_BYTES
         while self._waiting and size < _WRITE_BYTES:
+            if has_time and batch:
+                time.sleep(_GIVE_WAY_SECONDS)
             exchange, config, weight = self._waiting.popleft()
             self._done_bytes += weight
             if (frame := self._frame(exchange, config)) is not None:
