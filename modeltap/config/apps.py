@@ -3,13 +3,13 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import Field, PositiveFloat, StringConstraints
+from pydantic import Field, StringConstraints
 
 from modeltap.config.checks import CheckConfig, Checks
 from modeltap.config.drift import DriftConfig
 from modeltap.config.judge import AppJudgeConfig
 from modeltap.config.retention import RetentionConfig
-from modeltap.config.section import ANY_CASE, ONE_OR_MORE, ConfigPath, Section
+from modeltap.config.section import ANY_CASE, ONE_OR_MORE, ConfigPath, Positive, Section
 from modeltap.config.tools import ToolConfig
 from modeltap.patterns import Pattern
 
@@ -28,7 +28,7 @@ class AppConfig(Section):
     mask_patterns: dict[_MaskName, Pattern] = {}  # masked too, where `content` is "masked"
     retention: RetentionConfig = RetentionConfig()
     tools: dict[str, ToolConfig] = {}
-    task_timeout_seconds: PositiveFloat = 1800  # an unfinished task is then abandoned
+    task_timeout_seconds: Positive = 1800  # an unfinished task is then abandoned
     checks: Checks = ()
     drift: DriftConfig = DriftConfig()
     judge: AppJudgeConfig | None = None

@@ -10,19 +10,19 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    PositiveFloat,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from modeltap.config.section import ANY_CASE, Section, beside_config
+from modeltap.config.section import ANY_CASE, ONE_OR_MORE, Positive, Section, beside_config
 from modeltap.errors import ModeltapError
 from modeltap.patterns import Pattern
 from modeltap.user_code import load_function
 
 PersonalKind = Literal["email", "phone", "card", "iban", "ssn", "ip_address"]
 Term = Annotated[str, Field(pattern=r"\S", max_length=1000)]
+_SOME = Field(min_length=1)
 
 
 class _Check(Section):
@@ -49,7 +49,7 @@ class GroundedIds(Scan):
 
 class ForbiddenTerms(Scan):
     kind: Literal["forbidden_terms"]
-    terms: tuple[Term, ...] = ()
+    terms: Annotated[tuple[Term, ...], ONE_OR_MORE] = ()
     pattern: Pattern | None = None
 
     @model_validator(mode="after")
@@ -61,8 +61,10 @@ class ForbiddenTerms(Scan):
 
 class PersonalData(Scan):
     kind: Literal["personal_data"]
-    kinds: tuple[Annotated[PersonalKind, ANY_CASE], ...] = get_args(PersonalKind)
-    allow: tuple[str, ...] = ()  # such as your own support address
+    kinds: Annotated[tuple[Annotated[PersonalKind, ANY_CASE], ...], _SOME, ONE_OR_MORE] = get_args(
+        PersonalKind
+    )
+    allow: Annotated[tuple[str, ...], ONE_OR_MORE] = ()  # such as your own support address
     allow_from_request: bool = False
 
 
@@ -72,7 +74,9 @@ class GroundedNumbers(_Check):
 
 class MustMention(_Check):
     kind: Literal["must_mention"]
-    terms: tuple[Term | tuple[Term, ...], ...] = Field(min_length=1)  # a list: any one of these
+    terms: Annotated[
+        tuple[Term | tuple[Term, ...], ...], _SOME, ONE_OR_MORE
+    ]  # a list: any of these
 
 
 class JsonSchema(_Check):
@@ -103,7 +107,7 @@ class ToolArguments(_Check):
 class PythonCheck(_Check):
     kind: Literal["python"]
     function: str
-    timeout_seconds: PositiveFloat = 5
+    timeout_seconds: Positive = 5
 
     @field_validator("function")
     @classmethod

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from modeltap.config.section import ANY_CASE, Section
+from modeltap.config.section import ANY_CASE, ONE_OR_MORE, Section
 
 SIGNALS = (
     "truncation",
@@ -69,7 +69,7 @@ class DetectionConfig(Section):
     threshold: float = Field(default=2.0, gt=0, le=100)  # in standard deviations
     baseline_days: int = Field(default=7, ge=2, le=21)
     window_hours: int = Field(default=24, ge=1, le=72)
-    ignore: tuple[Annotated[str, AfterValidator(_signal)], ...] = ()
+    ignore: Annotated[tuple[Annotated[str, AfterValidator(_signal)], ...], ONE_OR_MORE] = ()
 
     @model_validator(mode="after")
     def _settings_fit_method(self) -> Self:

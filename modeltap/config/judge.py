@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
-from modeltap.config.section import ANY_CASE, ConfigPath, Section
-from modeltap.config.servers import Positive
+from modeltap.config.section import ANY_CASE, ConfigPath, Positive, Section
 
 MAX_RULES = 30
+RUBRIC = "rubric"
 # The judge's own scores.
-RESERVED_NAMES = ("overall", "rubric", "facts", "pairwise")
+RESERVED_NAMES = ("overall", RUBRIC, "facts", "pairwise")
 _NAME_WORDS = 5
 
 Prose = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
@@ -74,6 +74,15 @@ Rules = Annotated[tuple[Rule, ...], BeforeValidator(_named), AfterValidator(_dis
 class Rubric(Section):
     dimensions: Annotated[Rules, Field(min_length=1)]  # each is scored from 1 to 5
     pass_mark: float = Field(default=4, gt=1, le=5)  # for their mean
+
+
+def passes(name: str, value: float, pass_mark: float, rubric: Rubric | None) -> bool:
+    """Each of the judge's three scales has its own mark. `name` has no prefix."""
+    if name == RUBRIC:
+        return value == 1
+    if rubric and any(dimension.name == name for dimension in rubric.dimensions):
+        return value >= rubric.pass_mark
+    return value >= pass_mark
 
 
 class AppJudgeConfig(Section):

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,6 +19,8 @@ _VARIABLES = {
     "MODELTAP_TOKEN": ("token",),
     "MODELTAP_STORE_URL": ("store", "url"),
 }
+# Where a list's item may be of several types, pydantic names the one that it tried.
+_UNION_LABEL = re.compile(r"constrained-|\w+\[")
 
 
 def find_config(path: Path | None = None) -> Path | None:
@@ -90,6 +93,8 @@ def _follow(location: Sequence[str | int]) -> tuple[list[str | int], list[type[B
         if len(tables) > 1 and (of_kind := [t for t in tables if part in _kinds_of(t)]):
             tables = of_kind
             continue
+        if _UNION_LABEL.match(str(part)) and spelt and isinstance(spelt[-1], int):
+            break
         spelt.append(part)
         holders = tables
         # A part that is no field names an entry, such as an app, and leaves the table's type.

@@ -1,12 +1,13 @@
 """The base of every table in modeltap.toml."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
 
 class Section(BaseModel):
@@ -25,7 +26,7 @@ def _lowered(value: Any) -> Any:
 ANY_CASE = BeforeValidator(_lowered)
 # Annotates a list, for which users may write its only item.
 ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
-
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 _named_files: ContextVar[set[Path]] = ContextVar("named_files")
 
@@ -43,7 +44,7 @@ def named_files() -> Iterator[set[Path]]:
 def beside_config(path: Path, info: ValidationInfo) -> Path:
     """A relative path starts at the file that names it, given as the context's "folder"."""
     folder: Path = (info.context or {}).get("folder", Path.cwd())
-    path = folder / path.expanduser()
+    path = folder / os.path.expanduser(path)  # noqa: PTH111 - pathlib's raises for ~nobody
     _named_files.get(set()).add(path)
     return path
 

@@ -1,12 +1,12 @@
 """Settings of the upstreams, the proxy and the store."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveInt
 
-from modeltap.config.section import ConfigPath, Section
+from modeltap.config.section import ConfigPath, Positive, Section
 
 BUILT_IN_UPSTREAMS = {
     "anthropic": "https://api.anthropic.com",
@@ -14,7 +14,7 @@ BUILT_IN_UPSTREAMS = {
     "gemini": "https://generativelanguage.googleapis.com",
 }
 LEASE_SECONDS = 15.0
-_PROXY_PATHS = ("app", "healthz", "metrics")
+PROXY_PATHS = ("app", "healthz", "metrics")
 
 
 def _http_url(url: str) -> str:
@@ -41,12 +41,11 @@ def _without_login(url: str) -> str:
 def _upstream_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII):
         raise ValueError("an upstream's name is made of letters, digits, '_', '.' and '-'")
-    if name in _PROXY_PATHS:
+    if name in PROXY_PATHS:
         raise ValueError(f"the proxy uses /{name} itself, so choose another name")
     return name
 
 
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 BaseUrl = Annotated[HttpUrl, AfterValidator(_without_login)]
 UpstreamName = Annotated[str, AfterValidator(_upstream_name)]
@@ -77,9 +76,3 @@ class StoreConfig(Section):
     max_memory_mb: PositiveInt = 4096  # embedded only
     cluster: str | None = Field(default=None, min_length=1)  # of the server's; replicates tables
     lease_seconds: float = Field(default=LEASE_SECONDS, ge=2, le=3600)
-
-    @model_validator(mode="after")
-    def _cluster_needs_a_server(self) -> Self:
-        if self.cluster and not self.url:
-            raise ValueError("cluster needs url, since the embedded store has no replicas")
-        return self

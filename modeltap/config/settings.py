@@ -1,7 +1,7 @@
 """modeltap.toml as a whole."""
 
 from contextlib import suppress
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -9,7 +9,7 @@ from modeltap.config.apps import AppConfig
 from modeltap.config.export import ExportConfig
 from modeltap.config.judge import JudgeConfig
 from modeltap.config.prices import Price
-from modeltap.config.section import Section
+from modeltap.config.section import ONE_OR_MORE, Section
 from modeltap.config.servers import (
     BUILT_IN_UPSTREAMS,
     BaseUrl,
@@ -23,7 +23,7 @@ from modeltap.config.tokens import Roles, TokenConfig
 
 class Config(Section):
     public_url: BaseUrl | None = None
-    allowed_hosts: tuple[str, ...] = ()
+    allowed_hosts: Annotated[tuple[str, ...], ONE_OR_MORE] = ()
     token: str | None = Field(default=None, min_length=1, repr=False)
     tokens: dict[str, TokenConfig] = {}
     anonymous: Roles = ()  # what a request with no token may do

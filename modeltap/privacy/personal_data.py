@@ -3,9 +3,11 @@
 import ipaddress
 import re
 from collections.abc import Callable, Collection, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-KINDS = ("email", "phone", "card", "iban", "ssn", "ip_address")
+from modeltap.config.checks import PersonalKind
+
+KINDS = get_args(PersonalKind)
 
 _LETTER = "A-Za-zÀ-ÖØ-öø-ɏ"  # other scripts may run into an address without a space
 # In text that quotes code or broken JSON, an escape such as \n is not part of the address.

@@ -151,9 +151,9 @@ def test_a_network_policy_with_no_peers_lets_in_only_the_proxies():
 def test_the_users_settings_arrive_whole_and_the_defaults_are_the_products(default, everything):
     def settings(resources):
         data = tomllib.loads(resources["ConfigMap", "collector"]["data"]["modeltap.toml"])
-        return Config.model_validate(data | {"store": {}})
+        return Config.model_validate(data)
 
-    given = Config.model_validate(tomllib.loads(SETTINGS) | {"store": {}})
+    given = Config.model_validate(tomllib.loads(SETTINGS))
     rendered = settings(everything)
     for key in ("apps", "defaults", "proxy"):
         assert rendered.model_dump(include={key}) == given.model_dump(include={key})

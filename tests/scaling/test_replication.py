@@ -6,9 +6,9 @@ import uuid
 
 import clickhouse_connect
 import pytest
-from pydantic import ValidationError
 
 from modeltap.config.servers import StoreConfig
+from modeltap.errors import ModeltapError
 from modeltap_collector.store import StoreUnavailable, open_store, replication, schema
 from tests.support.clickhouse import ClickHouseServer
 
@@ -73,6 +73,6 @@ def test_a_store_without_replication_is_not_taken_for_one(make_collector, clickh
         store.migrate()
 
 
-def test_the_embedded_store_has_no_cluster():
-    with pytest.raises(ValidationError, match="cluster needs url"):
-        StoreConfig(cluster="main")
+def test_the_embedded_store_has_no_cluster(tmp_path):
+    with pytest.raises(ModeltapError, match=r"store\.cluster needs store\.url"):
+        open_store(StoreConfig(cluster="main"), tmp_path)

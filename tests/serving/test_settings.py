@@ -71,6 +71,11 @@ def test_the_environment_and_options_outrank_the_file(load, monkeypatch):
         ("[proxy]\nspool_max_mb = inf", "proxy.spool_max_mb: input should be a finite number"),
         (CHECK + "patern = 'x'", "key apps.a.checks.0.patern; the nearest valid key is pattern"),
         (CHECK, "apps.a.checks.0.pattern is missing"),
+        ("[upstreams]\nlocal = 'http://a.example'", "upstreams.local: expected keys and values."),
+        ("allowed_hosts = 3", "allowed_hosts: expected a list."),
+        ("[defaults]\ntask_timeout_seconds = inf", "should be a finite number"),
+        ("defaults.checks = [{kind = 'personal_data', kinds = []}]", "kinds: expected at least 1"),
+        ("defaults.checks = [{kind = 'must_mention', terms = ['a', 3]}]", "0.terms.1: input"),
         ("apps = 1\ndefaults = 2", "defaults"),
         ("token = hush", "is not valid TOML"),
         (r'proxy.tls.key_file = "C:\Users\me"', "backslashes in 'single quotes'"),
@@ -84,3 +89,22 @@ def test_a_mistake_is_named_in_one_line_without_its_value(load, text, cause):
     assert cause in str(caught.value)
     assert "hush" not in str(caught.value)
     assert "\n" not in str(caught.value)
+
+
+def test_a_cluster_may_get_its_url_from_the_environment_or_go_without_on_a_proxy(load, monkeypatch):
+    assert load("[store]\ncluster = 'main'").store.url is None
+    monkeypatch.setenv("MODELTAP_STORE_URL", "http://127.0.0.1:9")
+    assert load("[store]\ncluster = 'main'").store.url == "http://127.0.0.1:9"
+
+
+def test_one_item_may_stand_for_a_list(load):
+    checks = "{kind = 'forbidden_terms', terms = 'x'}, {kind = 'personal_data', kinds = 'Email'}"
+    config = load(f"allowed_hosts = 'h'\n[defaults]\ndrift.ignore = 'retry'\nchecks = [{checks}]")
+    terms, personal = config.defaults.checks
+    assert (config.allowed_hosts, config.defaults.drift.ignore) == (("h",), ("retry",))
+    assert (terms.terms, personal.kinds) == (("x",), ("email",))
+
+
+def test_a_path_may_start_with_a_tilde_that_names_nobody(load, tmp_path):
+    config = load("[defaults]\nreference = '~evals/inputs.csv'")
+    assert config.defaults.reference == tmp_path / "~evals/inputs.csv"

@@ -35,6 +35,9 @@ PROMPT_MUTATIONS = {
 
 def open_store(config: StoreConfig, data_dir: Path) -> Store:
     """Nothing connects until the first query, so the collector starts without its database."""
+    # Not checked with the settings: a file that proxies share may leave the URL to a variable.
+    if config.cluster and not config.url:
+        raise ModeltapError("store.cluster needs store.url: the embedded store has no replicas.")
     return _server(config.url, config.cluster) if config.url else _embedded(config, data_dir)
 
 
