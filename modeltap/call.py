@@ -4,7 +4,9 @@ The fields of `Call` are the columns of the `calls` table and the keys of the sp
 Add fields with defaults; never rename one, because stored spools must stay readable.
 """
 
-from datetime import datetime
+from collections.abc import Callable, Iterator
+from datetime import UTC, date, datetime
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct, field
@@ -28,6 +30,10 @@ Refusal = Literal["provider", "text"]
 Source = Literal["otlp", "middleware", "proxy"]
 # "side" is anything but inference, such as counting tokens. It stays out of every rate.
 Operation = Literal["chat", "generate_content", "text_completion", "embeddings", "side"]
+# Among the `gaps` of a call whose content was kept until retention took it.
+CONTENT_EXPIRED = "content_expired"
+HASH_FIELDS = ("system_hash", "tools_hash", "options_hash", "reply_hash")  # besides its messages'
+_other_hashes = attrgetter(*HASH_FIELDS)
 
 
 class Charge(Struct, omit_defaults=True):
@@ -125,6 +131,22 @@ class Call(CallFields, kw_only=True):
 
 
 ContentKind = Literal["message", "system", "tools", "options", "reply"]
+
+
+def content_day(call: CallFields) -> date:
+    return call.started_at.astimezone(UTC).date()
+
+
+def hashes_of(call: CallFields) -> Iterator[str]:
+    yield from call.message_hashes
+    yield from filter(None, _other_hashes(call))
+
+
+def rename_content(call: CallFields, renamed: Callable[[str], str]) -> None:
+    call.message_hashes = tuple(map(renamed, call.message_hashes))
+    for name in HASH_FIELDS:
+        if old := getattr(call, name):
+            setattr(call, name, renamed(old))
 
 
 class Content(Struct, gc=False):

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 ScoreSource = Literal["check", "heuristic", "judge", "feedback"]
 Calibration = Literal["calibrated", "weak", "uncalibrated"]
+JUDGE_PREFIX = "judge."  # of each name of the judge's, so that none replaces another's score
+MARK = "mark"  # the name of the feedback that the pages send
 
 
 class Score(Struct, kw_only=True):
@@ -15,4 +17,6 @@ class Score(Struct, kw_only=True):
     reason: str | None = None  # the evidence, a note, or why it is unscored
     source: ScoreSource
     series: str = ""  # what did the scoring; values of different series are not comparable
-    calibration: Calibration | None = None  # of a judge's series, as of when the score is shown
+    # These two are of a judge's score, as of when it is shown.
+    calibration: Calibration | None = None  # of its series
+    passed: bool | None = None  # by the app's pass mark

@@ -1,12 +1,13 @@
 """What is surprising about a call, in sentences. They can quote recorded text: escape them."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from modeltap import figures
-from modeltap.call import CallFields
+from modeltap.call import CONTENT_EXPIRED, CallFields
 from modeltap.messages import Message, Reasoning, Text
-from modeltap.scores import Score
+from modeltap.scores import JUDGE_PREFIX, MARK, Score
 
 _GAPS = {
     "request_too_large": "The request was too large to record.",
@@ -36,6 +37,16 @@ def surprises(
     return [Surprise("fault", text) for text in faults] + [
         Surprise("notice", text) for text in _notices(call, retry)
     ]
+
+
+def span_failures(failed: Sequence[tuple[str, Mapping[str, object]]]) -> list[Surprise]:
+    """One for each failed span's name and attributes. Those of one tool say the same."""
+    subjects = [
+        f"The tool {tool}" if (tool := attributes.get("gen_ai.tool.name")) else f"The span {name}"
+        for name, attributes in failed
+    ]
+    often = {s: {1: "", 2: " twice"}.get(n, f" {n:,} times") for s, n in Counter(subjects).items()}
+    return [Surprise("fault", f"{subject} failed{often[subject]}.") for subject in subjects]
 
 
 def _ending(call: CallFields) -> Iterator[str]:
@@ -104,6 +115,11 @@ def _failed(scores: Sequence[Score]) -> Iterator[str]:
     for score in scores:
         if score.source == "check" and score.value == 0:
             yield _quoting(f"Failed the check {score.name}", score.reason)
+        elif score.passed is False:
+            yield f"The judge scored {score.name.removeprefix(JUDGE_PREFIX)} at {score.value:g}."
+        # Other feedback has the application's own scale, on which low need not be bad.
+        elif (score.source, score.name, score.value) == ("feedback", MARK, 0):
+            yield "A reader marked it as bad."
 
 
 def _notices(call: CallFields, retry: bool) -> Iterator[str]:
@@ -118,7 +134,7 @@ def _notices(call: CallFields, retry: bool) -> Iterator[str]:
     if call.outcome == "paused":
         yield "The provider paused the turn, for the caller to continue it."
     for gap in call.gaps:
-        if gap != "content_expired":  # which is routine, and is said where the text would be
+        if gap != CONTENT_EXPIRED:  # which is routine, and is said where the text would be
             yield _GAPS.get(gap, f"The record has a gap: {gap}.")
     if call.operation == "side" or call.gaps or call.outcome in ("error", "cancelled", "rejected"):
         return

@@ -15,7 +15,7 @@ from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from modeltap.messages import Media, Message, Other, Role, Text, ToolCall, ToolResult
-from modeltap.turns.tool_errors import reads_as_error
+from modeltap.turns.tool_errors import has_failed
 
 if TYPE_CHECKING:
     from modeltap.config.tools import ToolConfig
@@ -140,8 +140,7 @@ def _describe_request(call: ToolCall) -> ToolRequest:
 def _describe_answer(
     result: ToolResult, content: str, tool_rules: Mapping[str, ToolConfig]
 ) -> ToolAnswer:
-    marked = result.is_error is not None
-    error = bool(result.is_error) if marked else reads_as_error(result.response)
+    marked, error = result.is_error is not None, has_failed(result)
     answer = ToolAnswer(_short(result.id), _short(result.name), error)
     # Most APIs name the tool only in the call, so every rule gives its verdict.
     for tool, rule in tool_rules.items():

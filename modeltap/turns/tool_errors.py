@@ -9,6 +9,8 @@ from typing import Any
 
 import msgspec
 
+from modeltap.messages import ToolResult
+
 _HEAD = 400
 _LONGEST_OBJECT = 4096
 
@@ -29,6 +31,11 @@ _STACK_FRAME = re.compile(r"\n\s+at \S.*:\d")
 _ERROR_FIRST = re.compile(r"""\{\s*["']error["']\s*:\s*(?:["'][^"']|\{\s*["']|[Tt]rue)""")
 _WRAPPERS = frozenset({"result", "output", "content", "return_value"})
 _ERROR_DETAILS = frozenset({"error", "errors", "detail", "details", "stack", "traceback"})
+
+
+def has_failed(result: ToolResult) -> bool:
+    """By the client's marker, and only without one by its text."""
+    return reads_as_error(result.response) if result.is_error is None else result.is_error
 
 
 def reads_as_error(result: Any) -> bool:

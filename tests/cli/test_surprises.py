@@ -82,3 +82,8 @@ def test_malformed_arguments_and_failed_checks():
         "The arguments for the tool f are not valid JSON.",
         "Failed the check ids: BLD-9 is not allowed.",
     ]
+
+
+def test_a_bad_mark_is_a_fault_but_other_low_feedback_is_not():
+    scores = [Score(name=name, value=0, source="feedback") for name in ("mark", "retries")]
+    assert said({}, None, scores) == ["A reader marked it as bad."]

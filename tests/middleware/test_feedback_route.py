@@ -100,3 +100,17 @@ def test_unknown_ids_wait_in_bounded_number_and_time(collector, monkeypatch):
         give(collector, "nothing either")
     look_again(collector, days=2)
     assert give(collector, "nothing either")["status"] == "waiting"
+
+
+def test_feedback_never_takes_the_place_of_a_check_or_the_judge(make_collector):
+    site = make_collector("defaults.checks = [{name = 'n', kind = 'must_mention', terms = 'yak'}]")
+    trace_id, headers = new_trace()
+    site.add(exchange(headers=headers))
+    for name in ("n", "judge.overall"):
+        give(site, trace_id, name=name)
+    site.add(exchange(headers=headers))
+    site.derive()
+    look_again(site, seconds=10)
+    calls = site.lookup(trace_id)["calls"]
+    first, final = ({s["name"]: s["value"] for s in call["scores"]} for call in calls)
+    assert (first, final) == ({"n": 0}, {"n": 0, "feedback.n": 1, "feedback.judge.overall": 1})

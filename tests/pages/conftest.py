@@ -15,14 +15,14 @@ expect.set_options(timeout=60_000)
 @pytest.fixture(scope="module")
 def site(make_collector):
     """A prompt edit has raised an alert in the app "shop", and "agent" had a bad conversation."""
-    collector = make_collector()
+    collector = make_collector("[apps.agent.judge]")
     traffic = Traffic(
         "shop", 1, per_day=300, plants=[Plant("prompt_edit", hours_ago(20), rate=0.4)]
     )
     store(collector, traffic.between(hours_ago(24 * 6), time.time() - 120))
     collector.troubled = collector.add(*scenes.troubled().exchanges)
     reason = "It stops before it says when the tent arrives."
-    verdict = Score(name="helpful", value=0.25, source="judge", reason=reason)
+    verdict = Score(name="judge.helpful", value=25, source="judge", reason=reason)
     write_scores(collector.store, [(collector.troubled[-1], verdict)])
     [collector.alert] = collector.post("/api/drift/check", {"signal": "refusal"})["alerts"]
     return collector

@@ -92,7 +92,7 @@ def test_the_trace_leads_with_what_was_surprising(page, site):
         "Cut off at max_tokens = 256.",
         f"Asked for claude-sonnet-4-5, served {scenes.OTHER_MODEL}.",
         "The tool search failed twice.",
-        "The judge scored helpful at 0.25.",
+        "The judge scored helpful at 25.",
     ):
         expect(page.locator(".surprises")).to_contain_text(sentence)
     expect(page.locator(".span-row")).to_have_count(6 + 3)

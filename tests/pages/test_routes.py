@@ -202,3 +202,19 @@ def test_a_browser_keeps_the_files_but_asks_again_for_the_page_that_names_them(c
         (200, True)
     }
     assert all(re.match("/static/[0-9a-f]{12}/", path) for path in named)
+
+
+def test_the_page_flags_a_judges_score_by_its_own_scale_and_an_unmarked_tool_error(make_collector):
+    site = make_collector("[apps.a.judge.rubric.dimensions]\nclear = 'Clear.'\nkind = 'Kind.'")
+    tool = {"role": "tool", "tool_call_id": "t1", "content": '{"error": "no such order"}'}
+    [call] = site.add(exchange({"model": "gpt-4o-mini", "messages": [tool]}, app="a"))
+    given = {"overall": 69, "polite": 70, "clear": 4, "kind": 3, "rubric": 0, "facts": None}
+    scores = [Score(name=f"judge.{n}", value=value, source="judge") for n, value in given.items()]
+    write_scores(site.store, [(call, score) for score in scores])
+    trace = site.get(f"/api/trace/{call.span_id}")
+    assert [each["text"] for each in trace["surprises"]] == [
+        "The judge scored kind at 3.",
+        "The judge scored overall at 69.",
+        "The judge scored rubric at 0.",
+    ]
+    assert trace["steps"][0]["request"][0]["pieces"][0]["failed"]

@@ -6,9 +6,10 @@ from typing import Any, cast
 import msgspec
 
 from modeltap import figures
+from modeltap.call import CONTENT_EXPIRED
 from modeltap.messages import Media, Reasoning, Text, ToolCall, ToolResult
 from modeltap.transcript import Item, Speech, Step
-from modeltap.turns.tool_errors import reads_as_error
+from modeltap.turns.tool_errors import has_failed
 from modeltap_cli.showing.found import FoundCall
 from modeltap_cli.showing.prose import Bound, hanging, quoted
 from modeltap_cli.terminal import one_line, paint
@@ -44,7 +45,7 @@ def _remarks(call: FoundCall, step: Step) -> Iterator[str]:
         yield "A side request: no model answered it, and it counts in no rate."
     elif call.not_sampled:
         yield "Not sampled: this app keeps the text of only some conversations."
-    elif "content_expired" in call.gaps:
+    elif CONTENT_EXPIRED in call.gaps:
         yield "The message text of this call has expired."
     elif call.content == "not_kept":
         yield "No message text was kept for this call."
@@ -103,7 +104,7 @@ def _tool_call(tool: ToolCall, bound: Bound | None) -> Iterator[str]:
 
 
 def _tool_result(result: ToolResult, whose: str, bound: Bound | None) -> Iterator[str]:
-    failed = reads_as_error(result.response) if result.is_error is None else result.is_error
+    failed = has_failed(result)
     kind = "error" if failed else "result"
     yield from hanging("  ← ", kind + whose, "bad" if failed else "accent")
     yield from quoted(_as_text(result.response), bound, _TOOL_GUTTER)

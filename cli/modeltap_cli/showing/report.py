@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from modeltap import figures
-from modeltap.surprises import Surprise, surprises
+from modeltap.surprises import Surprise, span_failures, surprises
 from modeltap.transcript import Step, Transcript
 from modeltap_cli.showing import facts
 from modeltap_cli.showing.conversation import step_lines
@@ -65,11 +65,8 @@ def _surprise_lines(found: Found, everything: bool) -> Iterator[str]:
         reply = call.read("reply", call.reply)
         for surprise in surprises(call, reply, call.scores, retry=call.retry):
             numbers[surprise].append(number)
-    for span in found.spans:
-        if span.status == "error":
-            tool = span.attributes.get("gen_ai.tool.name")
-            subject = f"The tool {tool}" if tool else f"The span {span.name}"
-            numbers.setdefault(Surprise("fault", f"{subject} failed."), [])
+    failed = [(span.name, span.attributes) for span in found.spans if span.status == "error"]
+    numbers |= {failure: [] for failure in span_failures(failed)}
     ordered = sorted(numbers, key=lambda surprise: surprise.level != "fault")
     shown = ordered if everything else ordered[:_MOST_SURPRISES]
     for surprise in shown:

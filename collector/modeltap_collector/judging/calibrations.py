@@ -6,7 +6,9 @@ from datetime import UTC, datetime
 from msgspec import Struct
 from pydantic import Field
 
-from modeltap.scores import Calibration
+from modeltap.config import Config
+from modeltap.config.judge import passes
+from modeltap.scores import JUDGE_PREFIX, Calibration
 from modeltap_collector.api import Arguments
 from modeltap_collector.calls.view import CallView
 from modeltap_collector.store import Store
@@ -60,8 +62,11 @@ def standing(store: Store, app: str) -> dict[str, Calibration]:
     return {series: status for (_, series), status in standings(store, [app]).items()}
 
 
-def attach_standing(store: Store, calls: Sequence[CallView]) -> None:
+def attach_standing(store: Store, config: Config, calls: Sequence[CallView]) -> None:
     judged = [(c.app, score) for c in calls for score in c.scores if score.source == "judge"]
     found = standings(store, {app for app, _ in judged})
     for app, score in judged:
         score.calibration = found.get((app, score.series), "uncalibrated")
+        if (judge := config.app(app).judge) and score.value is not None:
+            name = score.name.removeprefix(JUDGE_PREFIX)
+            score.passed = passes(name, score.value, judge.pass_mark, judge.rubric)

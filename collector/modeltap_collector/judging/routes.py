@@ -36,7 +36,9 @@ def install(collector: Collector) -> None:
         Desk(store, collector.config),
     )
     collector.deriver.stages.append(lambda: desk)
-    collector.catalog.attachments.append(partial(calibrations.attach_standing, store))
+    collector.catalog.attachments.append(
+        partial(calibrations.attach_standing, store, collector.config)
+    )
     metrics = figures.JudgeMetrics(store, budget, settings)
     collector.registry.register(LeaderOnly(collector.lease, metrics))
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 from modeltap import figures
 from modeltap.messages import Media, Other, Part, Reasoning, Text, ToolCall, ToolResult
 from modeltap.transcript import Item, Place
+from modeltap.turns.tool_errors import has_failed
 
 _PROSE_CHARS, _DATA_CHARS = 4000, 1000
 _EXCERPT_MARGIN = 120
@@ -24,7 +25,7 @@ class Piece(Struct, kw_only=True, omit_defaults=True):
     text: str
     name: str | None = None  # of a tool, or of a kind of block that modeltap does not know
     tool_call_id: str | None = None
-    failed: bool = False  # a result that the client marked as an error, or malformed arguments
+    failed: bool = False  # a result that is an error, or malformed arguments
     results: list["Piece"] = []
     # Where `text` is only the start: the whole length, and the route that gives all of it.
     length: int | None = None
@@ -56,7 +57,7 @@ def whole_piece(part: Part) -> Piece:
                 kind="tool_call", text=text, name=part.name, tool_call_id=part.id, failed=failed
             )
         case ToolResult():
-            text, failed = _as_text(part.response), bool(part.is_error)
+            text, failed = _as_text(part.response), has_failed(part)
             return Piece(
                 kind="tool_result", text=text, name=part.name, tool_call_id=part.id, failed=failed
             )

@@ -1,15 +1,14 @@
 """`GET /api/trace/ID`: what was surprising, and the conversation with each message once."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
 from pydantic import Field
 
 from modeltap.messages import Role
-from modeltap.surprises import Surprise, surprises
+from modeltap.surprises import Surprise, span_failures, surprises
 from modeltap.transcript import Speech, Step, Transcript
 from modeltap_collector.api import Arguments
 from modeltap_collector.calls.catalog import MAX_LOOKUP_CALLS, SpanView
@@ -17,8 +16,6 @@ from modeltap_collector.calls.contents import load_contents
 from modeltap_collector.calls.view import CallView
 from modeltap_collector.collector import Collector
 from modeltap_collector.pages.pieces import Piece, piece_of
-
-_PASS_MARK = 0.5
 
 
 class TraceQuery(Arguments):
@@ -84,33 +81,14 @@ def _shown(call: CallView, step: Step, words: re.Pattern[str] | None) -> TraceSt
 def _remarks(steps: Sequence[tuple[CallView, Step]], spans: Sequence[SpanView]) -> list[Remark]:
     about: dict[Surprise, list[str]] = {}
     for call, step in steps:
-        recorded = surprises(call, step.whole_reply, call.scores, retry=call.retry)
-        for surprise in (*recorded, *_verdicts(call)):
+        for surprise in surprises(call, step.whole_reply, call.scores, retry=call.retry):
             about.setdefault(surprise, []).append(call.span_id)
     failed = [span for span in spans if span.status == "error"]
-    times, known = Counter(map(_subject, failed)), {call.span_id for call, _ in steps}
-    for span in failed:
-        subject = _subject(span)
-        often = {1: "", 2: " twice"}.get(times[subject], f" {times[subject]:,} times")
-        calls = about.setdefault(Surprise("fault", f"{subject} failed{often}."), [])
+    failures = span_failures([(span.name, span.attributes) for span in failed])
+    known = {call.span_id for call, _ in steps}
+    for span, failure in zip(failed, failures, strict=True):
+        calls = about.setdefault(failure, [])
         ends = (span.attributes.get(f"modeltap.tool.{end}_by") for end in ("requested", "reported"))
         calls += [end for end in map(str, ends) if end in known][:1]
     remarks = [Remark(*surprise, list(dict.fromkeys(ids))) for surprise, ids in about.items()]
     return sorted(remarks, key=lambda remark: remark.level != "fault")
-
-
-def _verdicts(call: CallView) -> Iterator[Surprise]:
-    """Other feedback has the application's own scale, on which low need not be bad."""
-    for score in call.scores:
-        if score.value is None or score.value >= _PASS_MARK:
-            continue
-        if score.source == "judge":
-            name = score.name.removeprefix("judge.")
-            yield Surprise("fault", f"The judge scored {name} at {score.value:.2g}.")
-        elif score.name == "mark":
-            yield Surprise("fault", "A reader marked it as bad.")
-
-
-def _subject(span: SpanView) -> str:
-    tool = span.attributes.get("gen_ai.tool.name")
-    return f"The tool {tool}" if tool else f"The span {span.name}"

@@ -15,7 +15,7 @@ from modeltap.call import CallFields
 from modeltap.privacy.content_policy import strictest_in
 from modeltap.privacy.masking import mask_text
 from modeltap.privacy.personal_masking import Masker
-from modeltap.scores import Score
+from modeltap.scores import JUDGE_PREFIX, Score
 from modeltap_collector.api import ApiError, Arguments
 from modeltap_collector.calls.catalog import CallKey, normal_id
 from modeltap_collector.collector import Collector
@@ -28,6 +28,7 @@ WAIT_FOR_LATER_CALLS = timedelta(minutes=5)
 _FIRST_LOOK = timedelta(seconds=1.5)
 _CLOCK_SKEW = timedelta(seconds=5)
 _LOOKS_AT_ONCE = 10
+_APART = "feedback."
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
@@ -62,7 +63,8 @@ class _Given(Struct):
 
 _ROWS = f"SELECT {', '.join(_Row.__struct_fields__)} FROM feedback"
 _OF_KEY = "id = {id:String} AND name = {name:String} AND apps = {apps:Array(String)}"
-_OF_CALL = "name = {name:String} AND span_id = {span:String} AND started_at = {at:DateTime64(6)}"
+_OF_CALL = "span_id = {span:String} AND started_at = {at:DateTime64(6)}"
+_AS_SCORE = f"source = 'feedback' AND name IN ({{name:String}}, '{_APART}' || {{name:String}})"
 # What a conversation went on to say after the feedback is not what the feedback was about.
 _FINAL_CALL = f"""
 SELECT {", ".join(CallFields.__struct_fields__)} FROM calls
@@ -168,16 +170,21 @@ class Feedback:
     def _withdraw(self, row: _Row, key: CallKey) -> None:
         """Take the score off a call, giving back any that the call had under another id."""
         parameters = {"id": row.id, "name": row.name, "at": key[0], "span": key[1]}
-        query = f"{_ROWS} WHERE {_OF_CALL} AND id != {{id:String}} ORDER BY given_at DESC LIMIT 1"
+        alike = "name = {name:String} AND id != {id:String}"
+        query = f"{_ROWS} WHERE {_OF_CALL} AND {alike} ORDER BY given_at DESC LIMIT 1"
         others = self._store.rows(query, parameters, type=_Row)
         if others and (call := self._last_of([key], row.given_at)):
             self._score(call, others[0])
         else:
-            query = f"DELETE FROM scores WHERE {_OF_CALL} AND source = 'feedback'"
+            query = f"DELETE FROM scores WHERE {_OF_CALL} AND {_AS_SCORE}"
             self._store.execute(query, parameters)
 
     def _score(self, call: CallFields, row: _Row) -> None:
-        score = Score(name=row.name, value=row.value, reason=row.note, source="feedback")
+        # A score replaces the one of its name, and feedback must not undo a check or the judge.
+        checks = self._collector.config.app(call.app).checks
+        is_taken = row.name.startswith(JUDGE_PREFIX) or any(c.name == row.name for c in checks)
+        name = _APART * is_taken + row.name
+        score = Score(name=name, value=row.value, reason=row.note, source="feedback")
         write_scores(self._store, [(call, score)])
 
     def _final_call(self, row: _Row) -> CallFields | None:

@@ -22,7 +22,7 @@ class ScoreRow(Score, kw_only=True):
 
 
 _CALL_FIELDS = ("started_at", "span_id", "trace_id", "app", "environment")
-_STORED_FIELDS = [name for name in Score.__struct_fields__ if name != "calibration"]
+_STORED_FIELDS = [name for name in Score.__struct_fields__ if name not in ("calibration", "passed")]
 _OF_CALLS = f"""
 SELECT {", ".join((*_STORED_FIELDS, *_CALL_FIELDS))} FROM scores
 WHERE (started_at, span_id) IN {{keys:{KEYS_TYPE}}} ORDER BY name
