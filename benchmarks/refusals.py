@@ -1,6 +1,6 @@
 """Scores `declines` on XSTest's labelled replies, per model.
 
-    python benchmarks/refusals.py refusals.jsonl [--half tuning|held-out]
+    python -m benchmarks.refusals refusals.jsonl [--half tuning|held-out]
 
 Each line has `prompt`, `reply`, `model` and `label`. Write rules against the tuning half only.
 """

@@ -1,6 +1,6 @@
 """Times the rules that run on every call, and masking on hostile text at two sizes.
 
-python benchmarks/rules.py
+python -m benchmarks.rules
 """
 
 import argparse

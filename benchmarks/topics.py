@@ -1,9 +1,9 @@
 """How often input shift finds a new topic, how often it cries wolf, and what a check costs.
 
-    python benchmarks/topics.py power INTENTS.jsonl      # the statistic, on many draws
-    python benchmarks/topics.py stored INTENTS.jsonl     # stored calls, the deriver, find_shifts
-    python benchmarks/topics.py reference INTENTS.jsonl  # the share unlike a reference set
-    python benchmarks/topics.py scale INTENTS.jsonl      # an app of 200,000 calls for each trial
+    python -m benchmarks.topics power INTENTS.jsonl      # the statistic, on many draws
+    python -m benchmarks.topics stored INTENTS.jsonl     # stored calls, the deriver, find_shifts
+    python -m benchmarks.topics reference INTENTS.jsonl  # the share unlike a reference set
+    python -m benchmarks.topics scale INTENTS.jsonl      # an app of 200,000 calls for each trial
 
 Each line of the file has `text`, `intent` and `domain`, as CLINC150 does. Settings were chosen with
 seeds 0 and 1, and the first, third, fifth... domain in alphabetical order as the new one.

@@ -35,6 +35,14 @@ def frame(record: Record) -> bytes:
     return _PREFIX.pack(_MARKER, len(payload), zlib.crc32(payload)) + payload
 
 
+def record_in(payload: bytes | memoryview, is_whole: bool) -> Record | None:
+    """For what `payloads` gives. None: it is damaged, or no record."""
+    try:
+        return decode_record(payload) if is_whole else None
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return None
+
+
 def frame_size(data: bytes, offset: int = 0) -> int | None:
     """The size that the frame at `offset` declares, or None where no frame starts there."""
     if len(data) - offset < PREFIX_SIZE:

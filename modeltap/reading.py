@@ -3,7 +3,7 @@
 from typing import Any
 
 from modeltap.call import CallFields, ContentKind
-from modeltap.dialects import decode_json, dialect_named
+from modeltap.dialects import DECODE_ERRORS, decode_json, dialect_named
 from modeltap.messages import Message
 
 
@@ -23,3 +23,11 @@ def read_content(call: CallFields, kind: ContentKind, body: bytes | str) -> Mess
     if kind in ("tools", "options"):
         return None
     return read_value(call, kind, decode_json(body if isinstance(body, bytes) else body.encode()))
+
+
+def stored_message(call: CallFields, kind: ContentKind, body: bytes | str | None) -> Message | None:
+    """None also where the content is gone, or cannot be read."""
+    try:
+        return read_content(call, kind, body) if body else None
+    except (*DECODE_ERRORS, LookupError):
+        return None

@@ -8,7 +8,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 
-from modeltap.call import Call, Content, Record
+from modeltap.call import Call, Content, Record, content_day, hashes_of, rename_content
 from modeltap.checks import run_check
 from modeltap.config import AppConfig, Config
 from modeltap.dialects.routes import DIALECTS
@@ -17,7 +17,6 @@ from modeltap.privacy.personal_masking import Masker
 from modeltap.recording.pieces import content_hash
 from modeltap.scores import Score
 from modeltap_collector.calls.catalog import CallKey
-from modeltap_collector.calls.contents import content_day, hashes_of
 from modeltap_collector.collector import Collector
 from modeltap_collector.scores.checks import is_checkable, stored_subject
 
@@ -138,10 +137,7 @@ def _rename(record: Record) -> None:
     def renamed(piece: str) -> str:
         return piece and content_hash(b"masked " + piece.encode())
 
-    call = record.call
-    call.message_hashes = tuple(map(renamed, call.message_hashes))
-    for field in ("system_hash", "tools_hash", "options_hash", "reply_hash"):
-        setattr(call, field, renamed(getattr(call, field)))
+    rename_content(record.call, renamed)
     record.contents = [Content(renamed(c.hash), c.kind, c.body) for c in record.contents]
 
 

@@ -9,11 +9,11 @@ from datetime import UTC, date, datetime
 import msgspec
 from msgspec import Struct
 
-from modeltap.call import Call, Record
+from modeltap.call import Call, Record, content_day, hashes_of
 from modeltap.models.prices import Prices
-from modeltap.reading import read_content
+from modeltap.reading import stored_message
 from modeltap_collector import words
-from modeltap_collector.calls.contents import content_day, hashes_of, stored_hashes
+from modeltap_collector.calls.contents import stored_hashes
 from modeltap_collector.store import QueryFailed, Store
 from modeltap_collector.store.transfers import Trust
 
@@ -146,11 +146,7 @@ class Ingest:
         row = CallRow(**msgspec.structs.asdict(call))
         found = [call.error_message] if call.error_message else []
         for content in record.contents:
-            try:
-                message = read_content(call, content.kind, content.body)
-            except (ValueError, LookupError, RecursionError):
-                continue  # it is still stored, only not searchable
-            if message is not None:
+            if message := stored_message(call, content.kind, content.body):
                 found += message.texts()
                 if message.role == "user" and (text := message.own_words):
                     row.preview = text[:_PREVIEW_CHARS]

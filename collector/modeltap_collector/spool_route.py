@@ -6,7 +6,6 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
 from aiohttp import web
 
 from modeltap import frames
@@ -76,13 +75,10 @@ def install(collector: Collector) -> None:
 def _read(body: bytes) -> tuple[list[Record], list[bytes]]:
     records, unreadable = [], []
     for payload, is_whole in frames.payloads(body):
-        try:
-            if is_whole:
-                records.append(frames.decode_record(payload))
-                continue
-        except (msgspec.DecodeError, ValueError, RecursionError):
-            pass
-        unreadable.append(bytes(payload))
+        if record := frames.record_in(payload, is_whole):
+            records.append(record)
+        else:
+            unreadable.append(bytes(payload))
     return records, unreadable
 
 

@@ -19,6 +19,7 @@ from modeltap.middleware.settings import APP, Labels, Settings, replay_labels
 from modeltap.middleware.tracing import tracing
 from modeltap.privacy.content_policy import HEADER
 from modeltap.recording import Ending, Exchange, Target, new_ids
+from modeltap.recording.exchange import REPLAY_HEADER
 from modeltap.recording.headers import PREFIX, label
 
 _TOKEN = f"{PREFIX}token"
@@ -131,7 +132,7 @@ class Flight:
         trace_id, span_id, parent_id = new_ids(given)
         span = None
         with harmless:
-            if f"{PREFIX}replay" not in self._headers:
+            if REPLAY_HEADER not in self._headers:
                 span = tracing.start_span(target.method, SpanKind.CLIENT, started_ns, None)
         ids = span.get_span_context() if span else None
         if ids and (not parent_id or ids.trace_id == int(trace_id, 16)):

@@ -12,6 +12,7 @@ from modeltap.config import AppConfig, Config, load_config
 from modeltap.errors import ModeltapError
 from modeltap.middleware.safety import log
 from modeltap.privacy.content_policy import ContentPolicy
+from modeltap.recording.exchange import REPLAY_HEADER
 from modeltap.recording.headers import PREFIX
 
 Labels = dict[str, str]  # by the name of the proxy's header
@@ -98,7 +99,7 @@ def is_replaying() -> bool:
 
 
 def replay_labels() -> Labels:
-    return {f"{PREFIX}replay": "1"} if is_replaying() else {}
+    return {REPLAY_HEADER: "1"} if is_replaying() else {}
 
 
 def positive(variable: str, default: int) -> int:

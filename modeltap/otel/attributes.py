@@ -53,7 +53,7 @@ def span_name(call: CallFields) -> str:
 def record_attributes(record: Record) -> Attributes:
     """All of a record, for a span that goes to modeltap. The span's own ids and times are unused.
 
-    The recorder must `forget()` when such a span is lost: later records lean on its content.
+    Later records of its recorder lean on its content, so a lost span calls for a new recorder.
     """
     return {names.RECORD: _encode(record)}
 

@@ -26,6 +26,7 @@ Ending = Literal[
     "rejected",  # modeltap failed the call
 ]
 
+REPLAY_HEADER = "x-modeltap-replay"
 _KEPT_QUERY = frozenset({"alt", "api-version", "beta"})
 _SECRET_QUERY = re.compile("key|token|sig|credential|secret|password|code", re.IGNORECASE)
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-..")
@@ -73,7 +74,7 @@ class Exchange(Struct, gc=False):
     @property
     def is_replay(self) -> bool:
         """A replayed call is not recorded: it must stay out of production's signals."""
-        return self.request_headers.get("x-modeltap-replay") == "1"
+        return self.request_headers.get(REPLAY_HEADER) == "1"
 
     def policy(self, app: AppConfig) -> ContentPolicy:
         """A caller can ask for less to be kept, but never for more."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import date
 
 from modeltap import frames
-from modeltap.call import Record
+from modeltap.call import Record, content_day, hashes_of
 
 
 def with_all_content(data: bytes, earlier: bytes) -> bytes:
@@ -17,15 +17,9 @@ def with_all_content(data: bytes, earlier: bytes) -> bytes:
             mended.append(as_it_is)
             continue
         call = record.call
-        app, day = call.app, call.started_at.date()
+        app, day = call.app, content_day(call)
         given.update((app, day, content.hash) for content in record.contents)
-        for each in (
-            *call.message_hashes,
-            call.system_hash,
-            call.tools_hash,
-            call.options_hash,
-            call.reply_hash,
-        ):
+        for each in hashes_of(call):
             if each in carried and (app, day, each) not in given:
                 record.contents.append(carried[each])
                 given.add((app, day, each))
@@ -37,8 +31,5 @@ def _read(data: bytes) -> Iterator[tuple[Record | None, bytes]]:
     end = 0
     for payload, is_whole in frames.payloads(data):
         start, end = end, end + len(payload) + is_whole * frames.PREFIX_SIZE
-        try:
-            record = frames.decode_record(payload) if is_whole else None
-        except (ValueError, RecursionError):
-            record = None
+        record = frames.record_in(payload, is_whole)
         yield record, b"" if record else data[start:end]

@@ -1,9 +1,9 @@
 import pytest
 
+from modeltap.call import hashes_of
 from modeltap.config import AppConfig, Config
 from modeltap.privacy.content_policy import ContentPolicy
 from modeltap.recording import Recorder
-from modeltap_collector.calls.contents import hashes_of
 from modeltap_collector.content_rules import ContentRules
 from tests.support.collector import exchange
 from tests.support.replies import chat_reply, question

@@ -2,25 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from datetime import UTC, date
+from datetime import date
 
-from modeltap.call import CallFields
+from modeltap.call import CallFields, content_day, hashes_of
 from modeltap_collector.store import Store, Where
 
-# Among the `gaps` of a call whose content was kept until retention took it.
-CONTENT_EXPIRED = "content_expired"
 _HASHES_A_QUERY, _GROUPS_A_QUERY = 20_000, 100
 
 _Group = tuple[str, date]  # an app and a day, within which a piece is stored once
-
-
-def content_day(call: CallFields) -> date:
-    return call.started_at.astimezone(UTC).date()
-
-
-def hashes_of(call: CallFields) -> Iterator[str]:
-    yield from call.message_hashes
-    yield from filter(None, (call.system_hash, call.tools_hash, call.options_hash, call.reply_hash))
 
 
 def stored_hashes(store: Store, app: str, day: date, hashes: Collection[str]) -> set[str]:

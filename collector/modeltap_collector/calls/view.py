@@ -7,10 +7,10 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Raw, Struct
 
-from modeltap.call import CallFields
+from modeltap.call import CONTENT_EXPIRED, CallFields, hashes_of
 from modeltap.reading import read_content
 from modeltap.scores import Score
-from modeltap_collector.calls.contents import CONTENT_EXPIRED, hashes_of, load_contents
+from modeltap_collector.calls.contents import load_contents
 from modeltap_collector.store import Store
 
 # "reply" gives the text and tool calls without the request.

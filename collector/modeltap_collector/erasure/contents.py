@@ -6,6 +6,7 @@ from datetime import date
 from msgspec import Struct
 
 from modeltap.batches import batched
+from modeltap.call import HASH_FIELDS
 from modeltap_collector.erasure import disk
 from modeltap_collector.erasure.marks import Mark, mark
 from modeltap_collector.erasure.subject import Item
@@ -19,9 +20,7 @@ _IN_SHARE = "xxh3(%s) %% {shares:UInt32} = {share:UInt32}"
 # have brought the same text in another form.
 _UNUSED = f"""
 SELECT DISTINCT hash FROM contents WHERE {_OF_DAY} AND {_IN_SHARE % "hash"} AND hash NOT IN (
-    SELECT arrayJoin(arrayConcat(
-        message_hashes, [system_hash, tools_hash, options_hash, reply_hash]
-    )) AS used
+    SELECT arrayJoin(arrayConcat(message_hashes, [{", ".join(HASH_FIELDS)}])) AS used
     FROM calls FINAL
     WHERE app = {{app:String}} AND toDate(started_at) = {{day:Date}} AND {_IN_SHARE % "used"}
 )

@@ -6,9 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, date, datetime
 from typing import Any, Protocol, TypeVar
 
-from modeltap.call import Call, Content, Record
+from modeltap.call import Call, Content, Record, content_day, hashes_of
 from modeltap.privacy.pseudonyms import stored_forms
-from modeltap_collector.calls.contents import content_day, hashes_of
 from modeltap_collector.erasure.marks import mark
 from modeltap_collector.erasure.register import Register, State
 from modeltap_collector.erasure.subject import LABELS_LAST, Item, row_mark

@@ -9,6 +9,7 @@ from msgspec import Struct
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector as MetricSource
 
+from modeltap.pauses import PAUSES
 from modeltap.proxy_report import ProxyReport
 from modeltap_collector.collector import Collector
 from modeltap_collector.metrics.proxies import Proxies
@@ -101,7 +102,7 @@ class Health(MetricSource):
         if status.paused is not None:
             description = "1 while new records are refused on purpose, and wait in the spool."
             paused = GaugeMetricFamily("modeltap_ingest_paused", description, labels=("reason",))
-            for reason in ("disk", "restore", "move"):
+            for reason in PAUSES:
                 paused.add_metric((reason,), reason in status.paused)
             yield paused
         yield CounterMetricFamily(

@@ -12,11 +12,10 @@ from datetime import datetime
 import msgspec
 from msgspec import Raw, Struct
 
-from modeltap.call import Call, Record
+from modeltap.call import Call, Record, content_day
 from modeltap.otel import call_attributes, span_name
 from modeltap.tokens import EVERYTHING, Grant
 from modeltap_collector.calls.catalog import CallKey
-from modeltap_collector.calls.contents import content_day
 from modeltap_collector.ingest import ContentRow, Insert
 from modeltap_collector.otlp.context import SpanRow
 from modeltap_collector.otlp.sameness import (

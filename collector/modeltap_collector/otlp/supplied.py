@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw
 
 from modeltap import frames
-from modeltap.call import Call, Content, Record
+from modeltap.call import Call, Content, Record, rename_content
 from modeltap.config import AppConfig, Config
 from modeltap.dialects import DECODE_ERRORS, find_route
 from modeltap.dialects.routes import DIALECTS
@@ -68,10 +68,7 @@ def _sound(content: Content, call: Call) -> Content | None:
         return content
     old, new = content.hash, content_hash(body)
     call.masked |= masked
-    call.message_hashes = tuple([new if each == old else each for each in call.message_hashes])
-    for field in ("system_hash", "tools_hash", "options_hash", "reply_hash"):
-        if getattr(call, field) == old:
-            setattr(call, field, new)
+    rename_content(call, lambda each: new if each == old else each)
     return Content(new, content.kind, body)
 
 

@@ -6,11 +6,11 @@ import msgspec
 from msgspec import Struct
 from pydantic import Field
 
-from modeltap.call import ContentKind
+from modeltap.call import ContentKind, hashes_of
 from modeltap.dialects import dialect_named, join_request
 from modeltap.transcript import read_stored
 from modeltap_collector.api import ApiError, Arguments
-from modeltap_collector.calls.contents import hashes_of, load_contents
+from modeltap_collector.calls.contents import load_contents
 from modeltap_collector.calls.view import CallView
 from modeltap_collector.collector import Collector
 from modeltap_collector.pages.pieces import Piece, whole_piece

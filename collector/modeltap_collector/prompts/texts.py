@@ -1,12 +1,10 @@
 """Reads the system prompts of stored calls."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 from modeltap.call import Call, CallFields, ContentKind
-from modeltap.messages import Message
-from modeltap.reading import read_content
+from modeltap.reading import stored_message
 from modeltap.turns.facts import digest, without_nonce
 from modeltap_collector.calls.contents import load_contents
 from modeltap_collector.prompts.templates import plain
@@ -34,13 +32,6 @@ def read_prompts(store: Store, calls: Sequence[Call]) -> dict[int, str]:
                 going_on.append(call)
         calls = going_on
     return {key: plain("\n\n".join(texts)) for key, texts in parts.items()}
-
-
-def stored_message(call: CallFields, kind: ContentKind, body: str | None) -> Message | None:
-    """None where the content is gone, or cannot be read."""
-    with suppress(ValueError, LookupError, RecursionError):
-        return read_content(call, kind, body) if body else None
-    return None
 
 
 def _kind_at(position: int) -> ContentKind:

@@ -10,8 +10,7 @@ from prometheus_client import Counter
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector as MetricSource
 
-from modeltap.call import Record
-from modeltap_collector.calls.contents import CONTENT_EXPIRED
+from modeltap.call import CONTENT_EXPIRED, Record
 from modeltap_collector.collector import Collector
 from modeltap_collector.erasure import rejected
 from modeltap_collector.retention.cutoffs import NEVER, Cutoffs

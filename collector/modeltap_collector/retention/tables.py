@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from modeltap_collector.calls.contents import CONTENT_EXPIRED
+from modeltap.call import CONTENT_EXPIRED, HASH_FIELDS
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ CALL_TEXT = Rule(
     holds="content_kept OR error_message IS NOT NULL OR preview != ''",
     clear={
         **dict.fromkeys(("words", "preview"), "''"),
-        **dict.fromkeys(("system_hash", "tools_hash", "options_hash", "reply_hash"), "''"),
+        **dict.fromkeys(HASH_FIELDS, "''"),
         "message_hashes": "[]",
         **_nulled("error_message"),
         "content_kept": "false",

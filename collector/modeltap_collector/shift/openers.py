@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from modeltap.batches import batched
 from modeltap.call import CallFields
+from modeltap.reading import stored_message
 from modeltap.turns.facts import digest
 from modeltap_collector.calls.contents import load_contents
 from modeltap_collector.deriver import StoredCall
 from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
-from modeltap_collector.prompts.texts import stored_message
 from modeltap_collector.shift.terms import Bags, packed, words_of
 from modeltap_collector.shift.topics import LEARN_FROM, Topic, Topics
 from modeltap_collector.store import KEYS_TYPE, Store
