@@ -82,7 +82,8 @@ def find_copies(
 
 def _places(more_folders: Iterable[Path]) -> tuple[list[Path], list[Path]]:
     datasets = files.dataset_paths()
-    runs = [path.parent for path in sorted(RUNS_FOLDER.glob(f"*/{FINGERPRINT}"))]
+    usual = (place / RUNS_FOLDER for place in files.places())
+    runs = [path.parent for each in usual for path in sorted(each.glob(f"*/{FINGERPRINT}"))]
     for folder in more_folders:
         runs += [path.parent for path in sorted(folder.rglob(FINGERPRINT))]
         found = sorted(folder.rglob(f"*{files.SUFFIX}"))

@@ -18,13 +18,18 @@ _NAME = re.compile(r"\w[\w.-]*")
 _IMPORT = "`modeltap dataset create NAME --from FILE` converts a file of another form"
 
 
+def places() -> list[Path]:
+    """The current directory, and those above it within its repository."""
+    above = [Path.cwd(), *Path.cwd().parents]
+    depth = next((n for n, place in enumerate(above) if (place / ".git").exists()), 0)
+    return [Path(*[".."] * n) for n in range(depth + 1)]
+
+
 def folder() -> Path:
     """The nearest `datasets` folder within this repository, else one in the current directory."""
     if chosen := os.environ.get("MODELTAP_DATASETS"):
         return Path(chosen).expanduser()
-    places = [Path.cwd(), *Path.cwd().parents]
-    depth = next((n for n, place in enumerate(places) if (place / ".git").exists()), 0)
-    nearest = (Path(*[".."] * n, "datasets") for n in range(depth + 1))
+    nearest = (place / "datasets" for place in places())
     return next((each for each in nearest if any(each.glob(f"*{SUFFIX}"))), Path("datasets"))
 
 
