@@ -36,6 +36,7 @@ def test_from_the_list_to_the_explanation_to_a_decision(run):
     assert "is silent until" in run("dismiss", alert["id"]).stdout
     assert json.loads(run("accept", alert["id"], "--json").stdout)["state"] == "accepted"
     assert json.loads(run("list", "--state", "open", "--json").stdout) == {"alerts": []}
+    assert json.loads(run("--state", "open", "--json", "list").stdout) == {"alerts": []}
     refused = run("dismiss", alert["id"])
     assert (refused.exit_code, "has already been accepted" in refused.stderr) == (1, True)
 
@@ -44,6 +45,12 @@ def test_a_backtest_tries_other_settings(run):
     assert run("backtest", "--app", "shop").stdout.endswith("1 alert in 1 incident.\n")
     tried = run("backtest", "--app=shop", "--method=sigma", "--threshold=0.1", "--json")
     assert len(json.loads(tried.stdout)["alerts"]) > 1
+
+
+def test_an_option_before_a_subcommand_is_taken_or_refused(run):
+    assert run("--app", "shop", "backtest").stdout.endswith("1 alert in 1 incident.\n")
+    refused = run("--app", "shop", "dismiss", "4be07c1d92af")
+    assert (refused.exit_code, "--app does not go with dismiss." in refused.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("alert_id", ["nope", "", "../calls", "a?b#c"])

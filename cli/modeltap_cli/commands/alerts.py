@@ -51,9 +51,8 @@ def alerts(context: click.Context, /, **options: Any) -> None:
     """
     if context.invoked_subcommand is None:
         _list(**options)
-    else:  # --url and --json may stand before the subcommand too
-        shared = {"url": options["client"].url, "as_json": options["as_json"]}
-        context.default_map = {context.invoked_subcommand: shared}
+    else:
+        _hand_down(context, context.invoked_subcommand)
 
 
 @alerts.command("list")
@@ -119,6 +118,16 @@ def backtest(
         f"{plural(len(result['alerts']), 'alert')} in {plural(result['incidents'], 'incident')}"
     )
     echo(f"{period}: {raised}.")
+
+
+def _hand_down(context: click.Context, subcommand: str) -> None:
+    """An option may stand before a subcommand that has it too."""
+    given = {name: value for name, value in context.params.items() if value not in (None, False)}
+    taken = {option.name for option in alerts.commands[subcommand].params}
+    for option in alerts.params:
+        if option.name in given and option.name not in taken:
+            raise click.UsageError(f"{option.opts[0]} does not go with {subcommand}.")
+    context.default_map = {subcommand: given}
 
 
 def _list(client: Client, check: bool, as_json: bool, **wanted: str | None) -> None:
