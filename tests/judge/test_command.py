@@ -12,7 +12,7 @@ from modeltap_collector.api import ApiError
 from tests.judge.scripts import JUDGE, block, chat_verdict, grades, scores_of, talk
 from tests.support.replies import chat_reply, question
 from tests.support.upstream import Answer
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, free_port
 
 RULES = {"topic": "", "tone": "warm", "rules": [{"name": "brief", "text": 'Be "brief".'}]}
 
@@ -138,3 +138,11 @@ def test_edited_rules_that_the_collector_refuses_are_an_error(shop, monkeypatch,
     )
 
     assert (result.exit_code, result.output) == (1, "Error: This token may not review.\n")
+
+
+def test_a_backfill_that_could_not_ask_does_not_say_that_none_waited(upstream, tmp_path):
+    (tmp_path / "modeltap.toml").write_text(settings(upstream))
+    options = ["--url", f"127.0.0.1:{free_port()}", "--config", str(tmp_path / "modeltap.toml")]
+    result = CliRunner().invoke(main, ["judge", "backfill", "--since", "1h", *options])
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "No collector answers" in result.stderr

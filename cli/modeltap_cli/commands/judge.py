@@ -227,7 +227,7 @@ def backfill(
         worker.stop(_STOP_SECONDS)
     if as_json:
         terminal.echo_json({"results": dict(worker.results), "stopped_by": worker.trouble})
-    else:
+    elif worker.results or not worker.trouble:
         counts = [f"{count:,} {result}" for result, count in worker.results.most_common()]
         terminal.echo(f"Replies: {', '.join(counts) or 'none were waiting'}.")
     if worker.trouble:
