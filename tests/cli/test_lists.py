@@ -103,3 +103,8 @@ def test_sql(modeltap):
     assert json.loads(piped.stdout) == [{"n": 12345, "gone": None, "list": ["a"]}]
     refused = modeltap("sql", "DROP TABLE calls")
     assert refused.exit_code == 1 and "read-only" in refused.stderr
+
+
+def test_sql_as_json_keeps_columns_that_share_a_name(modeltap):
+    query = "SELECT 0 AS a, 0 AS a, 0 AS a_2 UNION ALL SELECT 1, 2, 3"
+    assert {"a": 1, "a_3": 2, "a_2": 3} in json.loads(modeltap("sql", query, "--json").stdout)

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from itertools import count
 
 import click
 
@@ -22,7 +23,7 @@ _LONGEST_ID = 48  # columns up to this wide are never cut
 def sql(client: Client, query: str, as_json: bool) -> None:
     """Run one read-only ClickHouse query. A QUERY of - is read from standard input.
 
-    --json prints a list with an object for each row.
+    --json prints a list with an object for each row. A second column named x becomes x_2.
 
     \b
       modeltap sql "SHOW TABLES"
@@ -35,8 +36,8 @@ def sql(client: Client, query: str, as_json: bool) -> None:
     except UnicodeError:
         raise ModeltapError("The query is not UTF-8 text.") from None
     answer = client.post("/api/sql", {"query": query})
-    names = [column["name"] for column in answer["columns"]]
     if as_json:
+        names = _distinct([column["name"] for column in answer["columns"]])
         terminal.echo_json([dict(zip(names, row, strict=True)) for row in answer["rows"]])
         return
     rows = [
@@ -55,3 +56,11 @@ def sql(client: Client, query: str, as_json: bool) -> None:
         terminal.echo_table(columns, rows)
     else:
         terminal.note("No rows.")
+
+
+def _distinct(names: list[str]) -> list[str]:
+    keys: list[str] = []
+    for name in names:
+        numbered = (key for n in count(2) if (key := f"{name}_{n}") not in names + keys)
+        keys.append(next(numbered) if name in keys else name)
+    return keys
