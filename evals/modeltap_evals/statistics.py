@@ -10,6 +10,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from modeltap_evals.wilson import wilson_interval
+
 ALPHA = 0.05
 _POWER = 0.8
 # With fewer conversations that stand out than this, their spread says little of the unseen ones.
@@ -70,10 +72,7 @@ class Estimate:
         worth: float = self.conversations
         if self.outliers >= _FEW:
             worth = min(spread / self.error**2, self.turns)
-        limit = NormalDist().inv_cdf(1 - ALPHA / 2) ** 2 / worth
-        middle = (self.mean + limit / 2) / (1 + limit)
-        reach = math.sqrt(limit * spread + limit**2 / 4) / (1 + limit)
-        return max(middle - reach, 0), min(middle + reach, 1)
+        return wilson_interval(self.mean, worth, ALPHA)
 
     def difference_interval(self, span: float | None, alpha: float = ALPHA) -> Interval | None:
         """For a mean of paired differences, each from -`span` to `span` if that is known."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-_Z = 1.959964  # for 95%
+from modeltap_evals.wilson import wilson_interval
 
 
 class Share(Struct):
@@ -28,15 +28,7 @@ class Agreement(Struct):
 
 
 def share(count: int, of: int) -> Share | None:
-    """With Wilson's interval, which stays honest for few cases and near 100%."""
-    if not of:
-        return None
-    centre = (count + _Z**2 / 2) / (of + _Z**2)
-    reach = _Z * math.sqrt(count * (of - count) / of + _Z**2 / 4) / (of + _Z**2)
-    value = count / of
-    return Share(
-        value, min(max(centre - reach, 0), value), max(min(centre + reach, 1), value), count, of
-    )
+    return Share(count / of, *wilson_interval(count / of, of), count, of) if of else None
 
 
 def measure(verdicts: Iterable[tuple[bool, bool]]) -> Agreement:
