@@ -72,6 +72,31 @@ def test_a_provider_gets_only_its_own_key(host, dialect, variable, header, prefi
 
 
 @pytest.mark.parametrize(
+    ("url", "base_url", "gets_it"),
+    [
+        ("https://vendor.example", "", False),
+        ("https://vendor.example", "https://vendor.example.org/v1", False),
+        ("http://gateway.example", "https://gateway.example/v1", False),
+        ("http://api.openai.com", "", False),
+        ("https://gateway.example", "https://gateway.example/v1", True),
+        ("http://localhost:4000", "", True),
+    ],
+)
+def test_the_usual_key_goes_to_no_stranger(url, base_url, gets_it, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", base_url)
+    for way in ({"upstream": url}, {"config": {"upstreams": {"ours": {"url": url}}}}):
+        assert ("authorization" in find(url, **way).headers) == gets_it
+        assert KEY in find(url, key_variable="OPENAI_API_KEY", **way).headers["authorization"]
+
+
+def test_a_host_that_wants_a_key_and_got_none_leads_to_the_option(upstream):
+    upstream.respond = lambda received: Answer({"error": "Who are you?"}, 401)
+    with pytest.raises(ModeltapError, match=r"Who are you\?.*No key was sent.*--api-key-env"):
+        replay(questions(upstream.url, 2))
+
+
+@pytest.mark.parametrize(
     ("url", "path", "chosen"),
     [
         ("https://a.example", "/v1/chat/completions", "https://b.example"),

@@ -7,16 +7,11 @@ from urllib.parse import urlsplit
 
 from modeltap.config import Config
 from modeltap.config.judge import JudgeConfig
-from modeltap.config.servers import UpstreamConfig
+from modeltap.config.servers import BUILT_IN_UPSTREAMS, UpstreamConfig
 from modeltap.errors import ModeltapError
 from modeltap.models.providers import provider_of
-from modeltap_evals.credentials import read_key
+from modeltap_evals.credentials import read_key, usual_variables
 
-_USUAL_KEYS = {
-    "anthropic": "ANTHROPIC_API_KEY",
-    "openai": "OPENAI_API_KEY",
-    "gemini": "GEMINI_API_KEY",
-}
 # Where a provider serves OpenAI's chat completions, if not under /v1.
 _CHAT_PATHS = {
     "gcp.gemini": "/v1beta/openai",
@@ -39,7 +34,7 @@ class Destination:
     upstream: UpstreamConfig
     provider: str
     api: str
-    key_variable: str | None
+    key_variables: tuple[str, ...]
 
     @classmethod
     def of(cls, config: Config) -> "Destination":
@@ -53,8 +48,10 @@ class Destination:
         provider = provider_of(urlsplit(upstream.url).netloc, "")
         is_anthropic = "anthropic" in (settings.upstream, provider)
         api = settings.api or ("anthropic" if is_anthropic else "openai")
+        is_built_in = settings.upstream in BUILT_IN_UPSTREAMS
+        usual = usual_variables(provider_of("", settings.upstream)) if is_built_in else ()
         return cls(
-            upstream, provider, api, settings.api_key_env or _USUAL_KEYS.get(settings.upstream)
+            upstream, provider, api, (settings.api_key_env,) if settings.api_key_env else usual
         )
 
     @property
@@ -70,7 +67,7 @@ class Destination:
         return url + ("/v1" if path else _CHAT_PATHS.get(self.provider, "/v1"))
 
     def key(self) -> str | None:
-        return read_key((self.key_variable,), "The judge") if self.key_variable else None
+        return read_key(self.key_variables, "The judge") if self.key_variables else None
 
     def trust(self) -> ssl.SSLContext | bool:
         """True where the SDK's own authorities are enough."""

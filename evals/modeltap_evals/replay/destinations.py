@@ -15,7 +15,7 @@ from modeltap.models.providers import provider_of
 from modeltap.network import is_loopback
 from modeltap.outbound import tls_context
 from modeltap_evals.case import RESENT_HEADERS, Endpoint
-from modeltap_evals.credentials import read_key
+from modeltap_evals.credentials import may_have_usual_key, read_key, usual_variables
 from modeltap_evals.replay.settings import Variant
 
 REPLAY_HEADER = "x-modeltap-replay"
@@ -28,16 +28,6 @@ _OWN_HOST = re.compile(
     rf"|(generativelanguage|({_REGION}-)?aiplatform)\.googleapis\.com"
     rf"|bedrock-runtime\.(?!s3){_REGION}\.amazonaws\.com"
 )
-# Others go by their provider's name, as GROQ_API_KEY does.
-_KEY_VARIABLES = {
-    "aws.bedrock": ("AWS_BEARER_TOKEN_BEDROCK",),
-    "azure.ai.inference": ("AZURE_OPENAI_API_KEY",),
-    "azure.ai.openai": ("AZURE_OPENAI_API_KEY",),
-    "gcp.gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-    "gcp.vertex_ai": ("CLOUDSDK_AUTH_ACCESS_TOKEN",),
-    "mistral_ai": ("MISTRAL_API_KEY",),
-    "x_ai": ("XAI_API_KEY",),
-}
 _KEY_HEADERS = {"anthropic": "x-api-key", "gemini": "x-goog-api-key"}
 
 
@@ -49,6 +39,7 @@ class Destination:
     headers: dict[str, str]
     tls: ssl.SSLContext | bool
     is_as_recorded: bool
+    has_key: bool
 
 
 class Destinations:
@@ -63,13 +54,15 @@ class Destinations:
         key = (*where, *endpoint.headers.items(), variant.upstream, variant.key_variable)
         if key not in self._found:
             upstream = self._upstream(endpoint, variant.upstream)
+            key_header = _key_header(endpoint, upstream.url, variant.key_variable)
             self._found[key] = Destination(
                 endpoint.upstream,
                 upstream.url,
                 _path(endpoint, upstream.url),
-                _headers(endpoint, upstream.url, variant.key_variable),
+                _headers(endpoint) | key_header,
                 self._trust(upstream.ca_file) if upstream.url.startswith("https") else True,
                 upstream.url == endpoint.upstream_url,
+                bool(key_header),
             )
         return self._found[key]
 
@@ -132,23 +125,25 @@ def _path(endpoint: Endpoint, url: str) -> str:
     return path
 
 
-def _headers(endpoint: Endpoint, url: str, key_variable: str | None) -> dict[str, str]:
-    family = endpoint.dialect.partition(".")[0]
+def _headers(endpoint: Endpoint) -> dict[str, str]:
     headers = {"content-type": "application/json", REPLAY_HEADER: "1"}
-    if family == "anthropic":
+    if endpoint.dialect.startswith("anthropic."):
         headers["anthropic-version"] = "2023-06-01"
     for name in RESENT_HEADERS:
         if (value := endpoint.headers.get(name)) and value.isascii() and value.isprintable():
             headers[name] = value
+    return headers
+
+
+def _key_header(endpoint: Endpoint, url: str, key_variable: str | None) -> dict[str, str]:
+    family = endpoint.dialect.partition(".")[0]
     maker = "gemini" if endpoint.upstream == "gemini" else family
     provider = provider_of(urlsplit(url).hostname or "", maker)
-    usual = _KEY_VARIABLES.get(provider, (f"{provider.upper()}_API_KEY",))
+    usual = usual_variables(provider) if may_have_usual_key(url, provider) else ()
     is_needed = key_variable or _is_providers_own(url)
     key = read_key((key_variable,) if key_variable else usual, url if is_needed else None)
-    return headers | _key_header(key, provider, family) if key else headers
-
-
-def _key_header(key: str, provider: str, family: str) -> dict[str, str]:
+    if not key:
+        return {}
     if family in _KEY_HEADERS and provider not in ("gcp.vertex_ai", "aws.bedrock"):
         return {_KEY_HEADERS[family]: key}
     return {"api-key": key} if provider.startswith("azure") else {"authorization": f"Bearer {key}"}

@@ -92,7 +92,16 @@ class ProviderCaller(Caller):
             raise Failure("unreplayable", "The request cannot be rebuilt.") from None
 
         async def send(transport: Transport) -> tuple[Response, Any]:
-            received = await transport.post(url, body, destination.headers, destination.tls)
+            try:
+                received = await transport.post(url, body, destination.headers, destination.tls)
+            except Failure as failure:
+                if failure.kind != "auth" or destination.has_key:
+                    raise
+                raise Failure(
+                    "auth",
+                    f"{failure} No key was sent to {destination.url}: name the variable that "
+                    "holds one with --api-key-env, or --baseline-api-key-env for the baseline.",
+                ) from None
             return self._read(scene.app, request, body, destination, received)
 
         url = destination.url + destination.path
