@@ -91,7 +91,9 @@ def write(cases, path="cases.jsonl"):
     return path
 
 
-def replay(cases, candidate=None, baseline=None, config=None, judge_with=None, **settings):
+def replay(
+    cases, candidate=None, baseline=None, config=None, judge_with=None, client=None, **settings
+):
     return run_replay(
         write(cases),
         candidate or Variant(model=NEW),
@@ -99,6 +101,7 @@ def replay(cases, candidate=None, baseline=None, config=None, judge_with=None, *
         Settings(**{"retries": 0} | settings),
         config=Config.model_validate(config or {}),
         judge=judge_with,
+        client=client,
     )
 
 

@@ -2,10 +2,13 @@ from pathlib import Path
 
 import pytest
 
+from modeltap.client import Client
 from modeltap.config.judge import JudgeConfig
 from modeltap.errors import ModeltapError
 from modeltap_evals.judge import FakeModel, Judge
 from tests.replay.stage import NEW, answering, lines, means, questions, replay, warns
+from tests.support.upstream import Answer
+from tests.support.waiting import free_port
 
 RULES = {"defaults": {"judge": {"rules": {"polite": "Be polite."}}}}
 
@@ -64,3 +67,19 @@ def test_a_model_does_not_judge_itself(upstream):
     with pytest.raises(ModeltapError, match="its own model"):
         replay(questions(upstream.url, 1), judge_with=judge(model=NEW), pairwise=True)
     assert not upstream.received
+
+
+def test_a_collector_that_refuses_is_a_warning_and_one_that_is_away_is_none(upstream):
+    answering(upstream)
+    provider, refusal = upstream.respond, Answer({"error": "Not with this token."}, 403)
+    upstream.respond = lambda got: refusal if got.path.startswith("/api/") else provider(got)
+    refused, away = (
+        replay(questions(upstream.url, 2), judge_with=judge(), client=Client(url), judge=True)
+        for url in (upstream.url, f"127.0.0.1:{free_port()}")
+    )
+    assert [each for each in refused.warnings if each not in away.warnings] == [
+        "The judge went without default's drawn rules. Not with this token.",
+        "The judge's calibration was not looked up. Not with this token.",
+        "The run was not posted to the collector. Not with this token.",
+    ]
+    assert not warns(away, "collector")

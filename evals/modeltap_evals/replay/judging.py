@@ -2,11 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from modeltap.client import Client, CollectorError
+from modeltap.client import Client
 from modeltap.config import Config
 from modeltap.config.judge import AppJudgeConfig, Rule
 from modeltap.models.prices import Prices
@@ -17,6 +16,7 @@ from modeltap_evals.judge.rules import drawn_rules
 from modeltap_evals.replay.answers import Answer, Failure
 from modeltap_evals.replay.directory import RunDirectory, call_key
 from modeltap_evals.replay.marks import PAIRWISE, Marks, Metric
+from modeltap_evals.replay.refusals import noting_refusal
 from modeltap_evals.replay.scenes import Scene
 from modeltap_evals.replay.spending import JUDGE, Spending
 from modeltap_evals.replay.transport import in_thread
@@ -55,6 +55,7 @@ class Judging:
         self._room = asyncio.Semaphore(judge.settings.concurrency)
         self._by_app: dict[str, Criteria] = {}
         self._series: set[str] = set()
+        self._refusals: list[str] = []
 
     async def grade(self, scene: Scene, answer: Answer, marks: Marks, place: Any) -> None:
         criteria, history = self._criteria(scene), answer.prompts[-1].messages
@@ -95,13 +96,15 @@ class Judging:
 
     def warnings(self) -> list[str]:
         standing: dict[str, str] = {}
-        with suppress(CollectorError):
+        found = list(self._refusals)
+        with noting_refusal(found, "The judge's calibration was not looked up"):
             for app in self._by_app:
                 if self._client:
                     standing |= self._client.get("/api/judge/standing", {"app": app})["series"]
         if self._series and all(standing.get(each) == "calibrated" for each in self._series):
-            return []
-        return ["The judge is not calibrated against people's labels on all that it scored here."]
+            return found
+        doubt = "The judge is not calibrated against people's labels on all that it scored here."
+        return [*found, doubt]
 
     async def _ask(self, place: Any, marks: Marks, ask: Callable[[Judge], Judgement]) -> Judgement:
         settings = self._judge.settings
@@ -121,7 +124,7 @@ class Judging:
             settings = self._config.app(app).judge or AppJudgeConfig()
             drawn: tuple[Rule, ...] = ()
             if self._client and settings.rules is None:
-                with suppress(CollectorError):
+                with noting_refusal(self._refusals, f"The judge went without {app}'s drawn rules"):
                     drawn = drawn_rules(self._client, app)
             self._by_app[app] = Criteria.of(settings, drawn)
         notes = {

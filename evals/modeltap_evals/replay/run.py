@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from modeltap.client import Client, CollectorError
+from modeltap.client import Client
 from modeltap.config import Config, load_config
 from modeltap.errors import ModeltapError
 from modeltap.models.prices import Prices
@@ -25,6 +25,7 @@ from modeltap_evals.replay.judging import Books, Judging
 from modeltap_evals.replay.plan import Plan
 from modeltap_evals.replay.playing import Caller, Player
 from modeltap_evals.replay.provider import ProviderCaller
+from modeltap_evals.replay.refusals import noting_refusal
 from modeltap_evals.replay.report import render_report
 from modeltap_evals.replay.runner import Runner
 from modeltap_evals.replay.scenes import Scene, scenes_of
@@ -163,7 +164,7 @@ class Replay:
         summary.directory, summary.fingerprint = str(directory.path.absolute()), facts
         summary.id = call_key(summary.directory, facts["identity"])[:16]
         if self.client:
-            with suppress(CollectorError):
+            with noting_refusal(summary.warnings, "The run was not posted to the collector"):
                 summary.link = self.client.post("/api/runs", {"summary": summary})["link"]
         directory.write_text(REPORT, render_report(summary, runner.review.worst_first))
         directory.write_json(SUMMARY, summary)
