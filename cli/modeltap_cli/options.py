@@ -1,4 +1,4 @@
-"""The options that every command which asks the collector shares."""
+"""The options that several commands share."""
 
 import functools
 from collections.abc import Callable
@@ -59,3 +59,30 @@ def with_options(*options: Decorator) -> Decorator:
         return command
 
     return decorate
+
+
+# Each is named as its parameter of /api/calls, which checks the value.
+filter_options = with_options(
+    click.option("--app", metavar="NAME", help="Only this application."),
+    click.option("--environment", metavar="NAME", help="Only this environment."),
+    click.option("--release", metavar="NAME", help="Only this release."),
+    click.option("--upstream", metavar="NAME", help="Only this upstream."),
+    click.option("--model", metavar="NAME", help="The served or the requested model."),
+    click.option(
+        "--outcome",
+        type=str.lower,
+        metavar="WORD",
+        help="complete, tool_call, truncated, refused, paused, error, cancelled, rejected or "
+        "unknown.",
+    ),
+    click.option(
+        "--model-check",
+        type=str.lower,
+        metavar="WORD",
+        help="match, mismatch, unverified or fallback.",
+    ),
+    click.option("--refusal", type=str.lower, metavar="WORD", help="provider, text or any."),
+    click.option("--user", metavar="ID", help="Only this end user."),
+    click.option("--tag", metavar="TAG", help="Only calls with this tag."),
+    click.option("-q", "--search", "q", metavar="WORDS", help="Words that the call introduced."),
+)

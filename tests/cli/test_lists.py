@@ -8,8 +8,8 @@ import time
 import pytest
 
 from modeltap.client import Client, CollectorError
+from modeltap_cli.arrivals import Arrivals
 from modeltap_cli.commands import calls
-from modeltap_cli.showing.arrivals import Arrivals
 from tests.support.collector import exchange
 from tests.support.product import MODELTAP, clean_environment
 from tests.support.replies import chat_reply, question

@@ -8,7 +8,7 @@ import click
 from modeltap import figures
 from modeltap.client import Client
 from modeltap_cli import terminal
-from modeltap_cli.options import client_option, json_option
+from modeltap_cli.options import client_option, filter_options, json_option
 from modeltap_cli.showing import listing
 from modeltap_cli.terminal import Column
 
@@ -17,7 +17,7 @@ _SORTS = click.Choice(("time", "cost", "latency", "input", "output"), case_sensi
 
 
 @click.command()
-@listing.filter_options
+@filter_options
 @click.option("--since", metavar="WHEN", help="An age such as 30m, or a time (UTC unless it says).")
 @click.option("--until", metavar="WHEN", help="As --since.")
 @click.option("--tool", metavar="NAME", help="Calls that asked for this tool.")

@@ -13,9 +13,8 @@ from modeltap.client import Client, segment
 from modeltap.errors import ModeltapError
 from modeltap_cli import terminal
 from modeltap_cli.commands.show import meant_id
-from modeltap_cli.options import client_option, json_option, with_options
+from modeltap_cli.options import client_option, filter_options, json_option, with_options
 from modeltap_cli.showing import datasets as showing
-from modeltap_cli.showing import listing
 from modeltap_cli.terminal import Column
 from modeltap_evals.case import Case
 from modeltap_evals.datasets import files, open_dataset
@@ -45,7 +44,7 @@ _form_options = with_options(
 )
 _source_options = with_options(
     click.argument("name"),
-    listing.filter_options,
+    filter_options,
     click.option("--category", metavar="NAME", help="Only this category."),
     click.option("--since", metavar="WHEN", help="An age such as 7d, or a time."),
     click.option("--until", metavar="WHEN", help="As --since."),
@@ -130,7 +129,8 @@ def pull(
 ) -> None:
     """Add the calls marked with "Add to dataset" in the pages. Without NAME, list what waits."""
     if name is None:
-        showing.echo_queues(client, as_json)
+        queues = [each for each in client.get("/api/datasets")["datasets"] if each["waiting"]]
+        showing.echo_queues(queues, as_json)
         return
     draft = Draft(name, "add")
     route = f"/api/datasets/{segment(draft.path.stem)}"

@@ -10,16 +10,16 @@ import click
 from modeltap import figures
 from modeltap.client import Client, CollectorError
 from modeltap_cli import terminal
-from modeltap_cli.options import client_option
+from modeltap_cli.arrivals import Arrivals
+from modeltap_cli.options import client_option, filter_options
 from modeltap_cli.showing import listing
-from modeltap_cli.showing.arrivals import Arrivals
 from modeltap_cli.terminal import fit, one_line, paint
 
 _POLL_SECONDS = 0.5
 
 
 @click.command()
-@listing.filter_options
+@filter_options
 @click.option(
     "-n",
     "--lines",

@@ -1,1 +1,1 @@
-"""How `show`, `calls` and `tail` lay calls out."""
+"""How the commands print what they have found. Nothing here asks the collector."""

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from modeltap import figures
-from modeltap.client import Client
 from modeltap.dialects.openai_chat import CHAT
 from modeltap.errors import ModeltapError
 from modeltap.messages import Message, text_or_json
@@ -149,8 +148,7 @@ def echo_changes(draft: Draft, changes: Changes, traffic: Traffic, as_json: bool
         )
 
 
-def echo_queues(client: Client, as_json: bool) -> None:
-    queues = [each for each in client.get("/api/datasets")["datasets"] if each["waiting"]]
+def echo_queues(queues: list[Mapping[str, Any]], as_json: bool) -> None:
     if as_json:
         terminal.echo_json({"datasets": queues})
     elif queues:

@@ -1,43 +1,14 @@
-"""A call as one row, and the filters that `calls` and `tail` share."""
+"""A call as one row."""
 
 from collections.abc import Mapping
 from typing import Any
 
-import click
-
 from modeltap import figures
-from modeltap_cli.options import with_options
 from modeltap_cli.terminal import Tone
 
 Call = Mapping[str, Any]
 
 _ORDINARY = ("complete", "tool_call")
-
-# Each is named as its parameter of /api/calls, which checks the value.
-filter_options = with_options(
-    click.option("--app", metavar="NAME", help="Only this application."),
-    click.option("--environment", metavar="NAME", help="Only this environment."),
-    click.option("--release", metavar="NAME", help="Only this release."),
-    click.option("--upstream", metavar="NAME", help="Only this upstream."),
-    click.option("--model", metavar="NAME", help="The served or the requested model."),
-    click.option(
-        "--outcome",
-        type=str.lower,
-        metavar="WORD",
-        help="complete, tool_call, truncated, refused, paused, error, cancelled, rejected or "
-        "unknown.",
-    ),
-    click.option(
-        "--model-check",
-        type=str.lower,
-        metavar="WORD",
-        help="match, mismatch, unverified or fallback.",
-    ),
-    click.option("--refusal", type=str.lower, metavar="WORD", help="provider, text or any."),
-    click.option("--user", metavar="ID", help="Only this end user."),
-    click.option("--tag", metavar="TAG", help="Only calls with this tag."),
-    click.option("-q", "--search", "q", metavar="WORDS", help="Words that the call introduced."),
-)
 
 
 def model(call: Call) -> str:
