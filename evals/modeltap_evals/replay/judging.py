@@ -107,9 +107,8 @@ class Judging:
         return [*found, doubt]
 
     async def _ask(self, place: Any, marks: Marks, ask: Callable[[Judge], Judgement]) -> Judgement:
-        settings = self._judge.settings
-        facts = {**place, "judge": settings.model}
-        judge = Judge(_KeptModel(self._judge.model, self._books, facts), settings)
+        facts = {**place, "judge": self._judge.settings.model}
+        judge = self._judge.through(_KeptModel(self._judge.model, self._books, facts))
         async with self._room:
             judgement = await in_thread(lambda: ask(judge))
         if judgement.problem not in _NO_ERRORS:
