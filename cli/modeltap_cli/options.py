@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from modeltap.client import Client
 from modeltap.data_dir import default_data_dir
 from modeltap.errors import ModeltapError
 from modeltap.network import DEFAULT_URL
+from modeltap_cli.connection import connect
 from modeltap_cli.terminal import inert
 
 Command = Callable[..., Any]
@@ -42,7 +42,7 @@ def client_option(command: Command) -> Command:
     @functools.wraps(command)
     def with_client(*arguments: Any, url: str | None, **options: Any) -> Any:
         try:
-            return command(*arguments, client=Client(url), **options)
+            return command(*arguments, client=connect(url, options.get("config")), **options)
         except ModeltapError as error:
             # The collector's complaints can quote recorded text.
             raise ModeltapError(inert(str(error))) from None

@@ -9,25 +9,26 @@ from urllib.parse import urlsplit
 import msgspec
 import urllib3
 
-from modeltap.client import Client, CollectorError
+from modeltap.client import CollectorError
 from modeltap.proxy_report import ProxyReport
 from modeltap.tokens import ROLES
+from modeltap_cli.connection import Connection
 
 _PATIENCE_SECONDS = 10
 
 
-def collector_status(url: str, token: str | None) -> Mapping[str, Any]:
+def collector_status(client: Connection) -> Mapping[str, Any]:
     """The answer of /api/status. A collector that hangs holds nobody up for long."""
-    status = Client(url, token, timeout=_PATIENCE_SECONDS).get("/api/status")
+    status = client.with_timeout(_PATIENCE_SECONDS).get("/api/status")
     if not isinstance(status, dict) or "store_up" not in status:
-        raise CollectorError(f"{url} does not answer as a collector does.")
+        raise CollectorError(f"{client.url} does not answer as a collector does.")
     return status
 
 
-def token_access(url: str, token: str | None) -> Mapping[str, Any]:
+def token_access(client: Connection) -> Mapping[str, Any]:
     """The answer of /api/access."""
     try:
-        access = Client(url, token, timeout=_PATIENCE_SECONDS).get("/api/access")
+        access = client.with_timeout(_PATIENCE_SECONDS).get("/api/access")
     except CollectorError as error:
         if error.status != 404:
             raise

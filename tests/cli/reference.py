@@ -11,7 +11,8 @@ _OPENING = """# Commands
 
 This page is each command's `--help`; `python -m tests.cli.reference` writes it.
 
-Commands find the collector by `--url` or `MODELTAP_URL`, and send `MODELTAP_TOKEN` if it is set.
+Commands find the collector by `--url` or `MODELTAP_URL`, and send `MODELTAP_TOKEN`, else
+[the `token` in `modeltap.toml`](access.md).
 Data goes to standard output and remarks to standard error. In a pipe, nothing is coloured, wrapped
 or left out for width. Control characters in recorded text are spelt out, as in `\\x1b`, so a
 terminal never obeys them. [Clients](clients.md#modeltap-run) says how `run` chooses a proxy.

@@ -15,6 +15,7 @@ from modeltap.client import Client, CollectorError
 from modeltap.config.servers import StoreConfig
 from modeltap.errors import ModeltapError, reason_of
 from modeltap_cli import terminal
+from modeltap_cli.connection import Connection
 from modeltap_cli.options import client_option, json_option
 from modeltap_collector.backups.archive import Archive, open_archive
 from modeltap_collector.backups.backup import write_backup
@@ -69,7 +70,7 @@ def backup(client: Client, file: Path, force: bool, as_json: bool) -> None:
 @json_option
 @client_option
 def restore(
-    client: Client,
+    client: Connection,
     file: Path,
     merge: bool,
     replace: bool,
@@ -117,7 +118,7 @@ def restore(
 @json_option
 @client_option
 def move(
-    client: Client, server: str | None, cluster: str | None, cancel: bool, as_json: bool
+    client: Connection, server: str | None, cluster: str | None, cancel: bool, as_json: bool
 ) -> None:
     """Copy the running collector's store to a new database on a ClickHouse server.
 
@@ -152,9 +153,9 @@ def move(
     terminal.echo(_next_steps(config))
 
 
-def _patient(client: Client) -> Client:
+def _patient(client: Connection) -> Client:
     """Erasing again, or the checksum of a day, takes as long as the store is large."""
-    return Client(client.url, timeout=_DAY_SECONDS)
+    return client.with_timeout(_DAY_SECONDS)
 
 
 def _load(client: Client, archive: Archive, mode: str, erasures: dict[str, str]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from modeltap import figures
-from modeltap.client import Client, CollectorError
+from modeltap.client import CollectorError
 from modeltap.config import Config, load_config
 from modeltap.config.loading import find_config
 from modeltap.config.servers import UpstreamConfig
@@ -16,6 +16,7 @@ from modeltap.errors import ModeltapError
 from modeltap.proxy_report import ProxyReport
 from modeltap_cli import checkup, proxies, terminal
 from modeltap_cli.checkup import Finding, Level
+from modeltap_cli.connection import Connection
 from modeltap_cli.options import client_option, config_option, data_dir_option, json_option
 from modeltap_cli.running.leftovers import waiting_bytes
 from modeltap_cli.showing.prose import hanging
@@ -41,7 +42,7 @@ _CONNECT_SECONDS = 10
 @json_option
 @client_option
 def doctor(
-    client: Client, contact: bool, config: Path | None, data_dir: Path, as_json: bool
+    client: Connection, contact: bool, config: Path | None, data_dir: Path, as_json: bool
 ) -> None:
     """Check the settings, the collector, the proxies and the last hour's calls.
 
@@ -63,7 +64,7 @@ def doctor(
 
 
 def _findings(
-    client: Client, path: Path | None, data_dir: Path, contact: bool
+    client: Connection, path: Path | None, data_dir: Path, contact: bool
 ) -> Iterator[Finding]:
     try:
         config = load_config(path)
@@ -74,13 +75,12 @@ def _findings(
     except ModeltapError as error:
         config = Config()
         yield Finding("config", "fault", str(error))
-    client = Client(client.url, config.token)
     reports: list[ProxyReport] = []
     try:
-        access = proxies.token_access(client.url, config.token)
+        access = proxies.token_access(client)
         yield from checkup.token_findings(access)
         if {"write", "metrics"} & set(access["roles"]):
-            status = proxies.collector_status(client.url, config.token)
+            status = proxies.collector_status(client)
             reports = proxies.reported(status)
             yield from checkup.collector_findings(client.url, status)
             yield from checkup.proxy_findings(reports)

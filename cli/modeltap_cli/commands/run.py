@@ -6,12 +6,13 @@ from pathlib import Path
 
 import click
 
-from modeltap.client import Client, CollectorError
+from modeltap.client import CollectorError
 from modeltap.config import load_config
 from modeltap.config.loading import find_config
 from modeltap.errors import ModeltapError
 from modeltap.proxy_report import ProxyReport
 from modeltap_cli import proxies
+from modeltap_cli.connection import Connection
 from modeltap_cli.options import client_option, config_option, data_dir_option
 from modeltap_cli.running import codex, process
 from modeltap_cli.running.destinations import destinations
@@ -28,7 +29,7 @@ from modeltap_cli.terminal import note
 @data_dir_option
 @client_option
 def run(
-    client: Client, command: Sequence[str], app: str | None, config: Path | None, data_dir: Path
+    client: Connection, command: Sequence[str], app: str | None, config: Path | None, data_dir: Path
 ) -> None:
     """Run a command with its base URLs pointed at the proxy.
 
@@ -44,12 +45,11 @@ def run(
     if not command[0]:
         raise ModeltapError("The command's name is empty.")
     settings = load_config(config)
-    client = Client(client.url, settings.token)
     notes: list[str] = []
     wanted = list(destinations(os.environ, command, notes))
     if codex.is_codex(command):
         wanted.append(codex.codex_destination(command, os.environ))
-    reports = _reports(client.url, settings.token, notes)
+    reports = _reports(client, notes)
     routing = Routing(reports or (), settings.upstreams, app, notes)
     for destination in wanted:
         routing.add(destination)
@@ -73,11 +73,11 @@ def run(
     process.exit_as(status)
 
 
-def _reports(url: str, token: str | None, notes: list[str]) -> list[ProxyReport] | None:
+def _reports(client: Connection, notes: list[str]) -> list[ProxyReport] | None:
     try:
-        return proxies.reported(proxies.collector_status(url, token))
+        return proxies.reported(proxies.collector_status(client))
     except CollectorError as error:
-        trouble = str(error) if error.status else f"No collector answers at {url}."
+        trouble = str(error) if error.status else f"No collector answers at {client.url}."
         notes.append(f"{trouble} Records are kept until it takes them.")
         return None
 
