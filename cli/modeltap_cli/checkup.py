@@ -64,16 +64,16 @@ def collector_findings(url: str, status: Mapping[str, Any]) -> Iterator[Finding]
     yield Finding("collector", "ok", f"Version {status['version']} at {url}.")
     if status["version"] != (own := version("modeltap")):
         yield Finding("collector", "warn", f"This command is version {own}.")
-    if status.get("config_refused"):
+    if status["config_refused"]:
         yield Finding("config", "fault", f"The collector {_KEPT_OLD_SETTINGS}")
     if not status["store_up"]:
         yield Finding("store", "fault", str(status["store_error"]))
     else:
         where = f"Embedded in {status['data_dir']}" if status["embedded"] else "A ClickHouse server"
         yield Finding("store", "ok", f"{where}, {figures.size(status['store_bytes'])}.")
-    for reason in status.get("paused") or ():
+    for reason in status["paused"] or ():
         yield Finding("store", "fault", pause_notice(reason))
-    if rejected := status.get("rejected_records"):
+    if rejected := status["rejected_records"]:
         text = f"It could not store {figures.plural(rejected, 'record')}: its log says why."
         yield Finding("collector", "fault", text)
     free = status["disk_free_bytes"]

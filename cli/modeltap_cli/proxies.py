@@ -11,36 +11,36 @@ import urllib3
 
 from modeltap.client import CollectorError
 from modeltap.proxy_report import ProxyReport
-from modeltap.tokens import ROLES
 from modeltap_cli.connection import Connection
 
 _PATIENCE_SECONDS = 10
+_STATUS_KEYS = {"store_up", "proxies", "config_refused", "paused", "rejected_records"}
 
 
 def collector_status(client: Connection) -> Mapping[str, Any]:
-    """The answer of /api/status. A collector that hangs holds nobody up for long."""
-    status = client.with_timeout(_PATIENCE_SECONDS).get("/api/status")
-    if not isinstance(status, dict) or "store_up" not in status:
-        raise CollectorError(f"{client.url} does not answer as a collector does.")
-    return status
+    return _answer(client, "/api/status", _STATUS_KEYS)
 
 
 def token_access(client: Connection) -> Mapping[str, Any]:
-    """The answer of /api/access."""
+    return _answer(client, "/api/access", {"token", "roles", "apps"})
+
+
+def _answer(client: Connection, path: str, keys: set[str]) -> Mapping[str, Any]:
+    """A collector that hangs holds nobody up for long."""
     try:
-        access = client.with_timeout(_PATIENCE_SECONDS).get("/api/access")
+        answer = client.with_timeout(_PATIENCE_SECONDS).get(path)
     except CollectorError as error:
         if error.status != 404:
             raise
-        access = None
-    # An older collector lets whoever gets in do everything. Its status says what else it is.
-    is_answer = isinstance(access, dict) and "roles" in access
-    return access if is_answer else {"token": None, "roles": ROLES, "apps": None}
+        answer = None
+    if not (isinstance(answer, dict) and keys <= answer.keys()):
+        raise CollectorError(f"{client.url} does not answer as a collector of this release does.")
+    return answer
 
 
 def reported(status: Mapping[str, Any]) -> list[ProxyReport]:
     """From the answer of /api/status, with the one heard from last first."""
-    return msgspec.convert(status.get("proxies", []), list[ProxyReport])[::-1]
+    return msgspec.convert(status["proxies"], list[ProxyReport])[::-1]
 
 
 def is_here(proxy: ProxyReport) -> bool:

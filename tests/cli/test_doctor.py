@@ -45,6 +45,23 @@ def test_a_collector_that_hangs_or_is_something_else_is_a_fault(modeltap, upstre
         assert faults(modeltap("doctor", "--json", "--url", upstream.url)) == ["collector"]
 
 
+@pytest.mark.parametrize(
+    "answers",
+    [
+        [Answer({"error": "No such route."}, 404)],
+        [Answer({"token": None})],
+        [
+            Answer({"token": None, "roles": ["admin", "write"], "apps": None}),
+            Answer({"store_up": 1}),
+        ],
+    ],
+)
+def test_a_collector_of_another_release_is_named_as_that(modeltap, upstream, answers):
+    upstream.push(*answers)
+    result = modeltap("doctor", "--url", upstream.url)
+    assert (result.exit_code, "as a collector of this release" in result.stdout) == (1, True)
+
+
 def test_every_fault_is_listed_and_the_status_is_1(modeltap, tmp_path):
     (tmp_path / "modeltap.toml").write_text("tokn = 1")
     result = modeltap("doctor", "--json", "--url", f"http://127.0.0.1:{free_port()}")

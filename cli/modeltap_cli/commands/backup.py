@@ -14,7 +14,7 @@ from modeltap import figures
 from modeltap.client import Client, CollectorError
 from modeltap.config.servers import StoreConfig
 from modeltap.errors import ModeltapError, reason_of
-from modeltap_cli import terminal
+from modeltap_cli import proxies, terminal
 from modeltap_cli.connection import Connection
 from modeltap_cli.options import client_option, json_option
 from modeltap_collector.backups.archive import Archive, open_archive
@@ -129,7 +129,7 @@ def move(
       modeltap move http://user:password@clickhouse:8123/modeltap
     """
     if cancel:
-        if "move" not in (client.get("/api/status").get("paused") or ()):
+        if "move" not in (proxies.collector_status(client)["paused"] or ()):
             raise ModeltapError(
                 "The collector's store has not moved, so nothing was changed. To go back from a "
                 "server, remove store.url, restart, and then run this again."
