@@ -209,6 +209,17 @@ def test_marks_wait_until_they_are_pulled_once(site, repository):
         site.post("/api/datasets/a;b/marks", mark)
 
 
+def test_a_mark_waits_while_a_later_pull_could_take_it(site, repository, monkeypatch):
+    [early] = site.add(exchange(app="early"))
+    site.post("/api/datasets/early/marks", {"id": early.span_id})
+
+    with monkeypatch.context() as patch:
+        patch.setattr(site.collector.deriver, "catch_up", lambda: None)
+        assert "not linked into a conversation yet" in repository.refusal("pull early")
+    assert {"name": "early", "waiting": 1} in repository.json("pull")["datasets"]
+    assert repository.json("pull early")["added"] == 1
+
+
 def test_two_marks_in_one_turn_make_one_case_with_both_their_wishes(site, repository):
     talk = invoice_talk("twice", 9)
     record(site, talk)

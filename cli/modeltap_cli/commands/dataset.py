@@ -23,6 +23,7 @@ from modeltap_evals.datasets.draft import Draft
 from modeltap_evals.datasets.own_file import read_own_file
 from modeltap_evals.datasets.splits import SPLITS, Shares
 from modeltap_evals.datasets.traffic import Selection, Traffic, read_filter
+from modeltap_evals.datasets.transcripts import GONE
 
 _SHARES = re.compile(r"(\d{1,3})[/,:](\d{1,3})[/,:](\d{1,3})")
 _GIVEN_BY_HAND = ("label", "expected", "must_mention", "forbidden_references", "notes")
@@ -138,7 +139,11 @@ def pull(
     traffic = Traffic(client, mask, ids_only or draft.is_ids_only)
     given = {each["span_id"]: _present(each, _GIVEN_BY_HAND) for each in marks}
     changes = draft.write(traffic.chosen(given), amends=True)
-    client.post(f"{route}/pulled", {"marks": {m["span_id"]: m["marked_at"] for m in marks}})
+    # A mark goes when its call does, so a call that is not found is yet to be linked.
+    done = {
+        m["span_id"]: m["marked_at"] for m in marks if traffic.left_out.get(m["span_id"]) != GONE
+    }
+    client.post(f"{route}/pulled", {"marks": done})
     if not (marks or draft.path.exists()):
         raise ModeltapError(
             f"No mark waits for {name}; `modeltap dataset pull` lists those that do."
