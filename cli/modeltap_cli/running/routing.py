@@ -6,7 +6,7 @@ from urllib.parse import quote, urlsplit
 
 from pydantic import ValidationError
 
-from modeltap.config.servers import BUILT_IN_UPSTREAMS, UpstreamConfig
+from modeltap.config.servers import BUILT_IN_UPSTREAMS, PROXY_PATHS, UpstreamConfig
 from modeltap.errors import ModeltapError, reason_of
 from modeltap.network import is_loopback
 from modeltap.proxy_report import ProxyReport
@@ -81,7 +81,7 @@ class Routing:
             self.private[name] = known[name]
             return path
         name = destination.upstream
-        while name in self.private or name in ("app", "healthz", "metrics"):
+        while name in self.private or name in PROXY_PATHS:
             name += "-2"
         self.private[name] = UpstreamConfig(url=proxies.origin(url))
         self._notes.append(f"{destination.setting} stays the upstream: {self.private[name].url}.")

@@ -12,6 +12,7 @@ from modeltap.config.settings import merged
 from modeltap.dialects import DECODE_ERRORS, decode_json, dialect_named
 from modeltap.messages import text_or_json
 from modeltap.privacy.masking import mask_text
+from modeltap.recording.exchange import REPLAY_HEADER
 from modeltap_evals.judge.destination import Destination
 from modeltap_evals.judge.model import Answer, FailureKind, JudgeError, Question, Usage
 
@@ -62,7 +63,7 @@ class _Backend(ABC):
             "timeout": self._settings.timeout_seconds,
             "max_retries": retries,
             # In case the upstream is itself a modeltap proxy.
-            "default_headers": {"x-modeltap-replay": "1"},
+            "default_headers": {REPLAY_HEADER: "1"},
         }
         trust = self._destination.trust()
         # A redirect would take the content somewhere that start-up did not name.

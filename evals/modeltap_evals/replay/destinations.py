@@ -14,11 +14,11 @@ from modeltap.errors import ModeltapError, reason_of
 from modeltap.models.providers import provider_of
 from modeltap.network import is_loopback
 from modeltap.outbound import tls_context
+from modeltap.recording.exchange import REPLAY_HEADER
 from modeltap_evals.case import RESENT_HEADERS, Endpoint
 from modeltap_evals.credentials import may_have_usual_key, read_key, usual_variables
 from modeltap_evals.replay.settings import Variant
 
-REPLAY_HEADER = "x-modeltap-replay"
 AS_RECORDED = "recorded"
 _REGION = r"[a-z]{2,12}(-[a-z]+)+-?\d{1,2}"
 # Hosts that no customer of the provider can own. An Azure host is anybody's who registers it.

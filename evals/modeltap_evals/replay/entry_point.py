@@ -18,11 +18,10 @@ from modeltap.errors import ModeltapError
 from modeltap.messages import Message, Text, text_or_json
 from modeltap.models.check import check_model
 from modeltap.privacy.masking import mask_text
-from modeltap.recording.exchange import utf8
+from modeltap.recording.exchange import REPLAY_HEADER, utf8
 from modeltap.user_code import load_function
 from modeltap_evals.credentials import read_key
 from modeltap_evals.replay.answers import Failure, Response
-from modeltap_evals.replay.destinations import REPLAY_HEADER
 from modeltap_evals.replay.neutral import chat_messages
 from modeltap_evals.replay.playing import Caller, Outgoing
 from modeltap_evals.replay.returned import as_json, read_returned
