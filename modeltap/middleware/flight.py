@@ -23,6 +23,8 @@ from modeltap.recording.exchange import REPLAY_HEADER
 from modeltap.recording.headers import PREFIX, label
 
 _TOKEN = f"{PREFIX}token"
+# They keep text off the proxy's disk and name nobody, so they go to whatever may be the proxy.
+_RESTRAINTS = (HEADER, REPLAY_HEADER)
 _APP_IN_PATH = re.compile(r"/app/([^/?]+)/")
 _SIGNED_HEADERS = re.compile(r"SignedHeaders=([^,]*)")
 
@@ -56,9 +58,13 @@ class Flight:
         self._headers = labels | headers
         self._begin(request)
         if self._is_proxied:
-            self._add_headers(request, labels, headers)
+            context = {"traceparent": self._traceparent} if self._traceparent else {}
+            self._add_headers(request, labels | context, headers)
         else:
-            _remove_own_headers(request, headers)
+            kept = _RESTRAINTS if destination.may_be_proxy and settings.proxied is None else ()
+            _remove_own_headers(request, headers, kept)
+            if restraints := {name: labels[name] for name in kept if name in labels}:
+                self._add_headers(request, restraints, headers)
 
     def __del__(self) -> None:
         if self._span_id in courier.in_flight and self.exchange.status is None:
@@ -162,8 +168,7 @@ class Flight:
         self._span_id = span_id
         courier.in_flight[span_id] = self._observed
 
-    def _add_headers(self, request: Any, labels: Labels, present: dict[str, str]) -> None:
-        wanted = labels | ({"traceparent": self._traceparent} if self._traceparent else {})
+    def _add_headers(self, request: Any, wanted: Labels, present: dict[str, str]) -> None:
         self.added = [name for name in wanted if name not in present]
         # As bytes, since the client would encode text as ASCII.
         lines = [(name.encode(), wanted[name].encode(errors="replace")) for name in self.added]
@@ -197,9 +202,9 @@ def _body_of(request: Any) -> bytes:
         return b"".join(request.stream) if is_in_memory else b""
 
 
-def _remove_own_headers(request: Any, headers: dict[str, str]) -> None:
+def _remove_own_headers(request: Any, headers: dict[str, str], kept: tuple[str, ...]) -> None:
     """Those that the application set itself, unless an AWS signature covers them."""
-    if own := [name for name in headers if name.startswith(PREFIX)]:
+    if own := [name for name in headers if name.startswith(PREFIX) and name not in kept]:
         signed = _SIGNED_HEADERS.search(headers.get("authorization", ""))
         for name in set(own).difference(signed[1].split(";") if signed else ()):
             del request.headers[name]

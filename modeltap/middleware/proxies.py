@@ -25,6 +25,7 @@ class Destination:
         self._url = url
         self.is_provider = bool(provider_of(urlsplit(url).hostname or "", "other"))
         self.is_proxy: bool | None = False if self.is_provider else None
+        self.may_be_proxy = False  # its path fits, and no reply has said otherwise
         self._asked_at = float("-inf")
         self._answered = threading.Event()
         self._answered.set()
@@ -33,6 +34,7 @@ class Destination:
         """Find out in the background, if the path could be the proxy's at all."""
         if self.is_proxy is not None or _NOT_THE_PROXY.match(path):
             return
+        self.may_be_proxy = True  # under a path prefix, the proxy is not who answers the probe
         if time.monotonic() - self._asked_at > _ASK_AGAIN_SECONDS:
             self._asked_at = time.monotonic()
             self._answered.clear()
@@ -48,7 +50,7 @@ class Destination:
     def learn(self, *, has_proxy_ids: bool, status: int) -> None:
         """From a reply. An error may be a load balancer's, from in front of the proxy."""
         if not self.is_provider and (has_proxy_ids or status < 300):
-            self.is_proxy = has_proxy_ids
+            self.is_proxy = self.may_be_proxy = has_proxy_ids
 
     def _probe(self) -> None:
         try:

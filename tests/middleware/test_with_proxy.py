@@ -98,6 +98,16 @@ def test_a_provider_at_a_url_like_the_proxys_gets_no_labels(gpt, upstream, recor
     assert [call["user"] for call in recorded()] == ["ann"]
 
 
+def test_what_may_be_a_proxy_under_a_prefix_is_told_to_keep_no_text(gpt, upstream):
+    upstream.respond = lambda received: Answer(chat_reply())
+    client = gpt(url=f"{upstream.url}/{uuid.uuid4().hex}/openai/v1", content="none")
+    for _ in range(2):
+        client.chat.completions.create(**question())
+    first, second = (str(r.headers).lower() for r in upstream.received if r.path != "/healthz")
+    assert first.count("modeltap") == first.count("x-modeltap-content") == 1
+    assert "modeltap" not in second
+
+
 def test_labels_do_not_follow_a_redirect_from_the_proxy(product, gpt, upstream):
     elsewhere = Upstream()
     elsewhere.push(Answer(chat_reply()))
