@@ -41,7 +41,7 @@ inhibit_rules:
 - source_matchers: [alertname = ModeltapUndecodedReplies]
   target_matchers: ['alertname =~ "Modeltap(UsageMissing|StreamUsageLost)"']
   equal: [app, environment]
-- source_matchers: ['alertname =~ "Modeltap(ProxyDown|CollectorDown|StoreDown|SpoolBacklog|IngestLag|DeriveLag)"']
+- source_matchers: ['alertname =~ "Modeltap(ProxyDown|CollectorDown|StoreDown|SpoolBacklog|IngestLag|IngestPaused|DeriveLag|NoLeader)"']
   target_matchers: ['alertname =~ "Modeltap(TrafficStopped|SignalFlat)"']
 - source_matchers: ['alertname =~ "Modeltap(CollectorDown|StoreDown)"']
   target_matchers: ['alertname =~ "Modeltap(SpoolBacklog|IngestLag|DeriveLag|DriftStalled)"']

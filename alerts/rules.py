@@ -18,11 +18,18 @@ RUNBOOK_URL = "{{ $externalURL }}/user"
 LATE_MINUTES = 15
 # A signal has at most one of these, so they can be matched together as one scope.
 SUBJECT = ("tool", "model", "kind")
+SCOPES = [*((name,) for name in APP), ("upstream",), SUBJECT]  # the first counts most
+_LABELS = [name for scope in SCOPES for name in scope]
+# With any other label, a threshold that was meant for a few would apply to all.
+SOUND_THRESHOLDS = (
+    f'modeltap:threshold{{signal=~"{"|".join(signal.name for signal in SIGNALS)}"}}\n'
+    f"and group by (signal, {', '.join(_LABELS)}) (modeltap:threshold)"
+)
 
 UNKNOWN_THRESHOLD = Alert(
     name="ModeltapThresholdUnknown",
-    expr=f'modeltap:threshold{{signal!~"{"|".join(signal.name for signal in SIGNALS)}"}}',
-    summary='A threshold names the signal "{{ $labels.signal }}", which does not exist',
+    expr="modeltap:threshold unless modeltap:sound_threshold",
+    summary='A threshold for "{{ $labels.signal }}" has an unknown signal or label',
     keep="0s",
 )
 ALERTS = [
@@ -36,13 +43,13 @@ ALERTS = [
 def limits(signals: list[Signal]) -> str:
     """For each level, the narrowest threshold that the user set, or else the signal's default."""
     choices = []
-    for scope in product([("app",), ()], [("environment",), ()], [SUBJECT, ()]):
+    for scope in product(*([names, ()] for names in SCOPES)):
         matched = ["signal", *(name for names in scope for name in names)]
-        unset = ", ".join(f'{name}=""' for name in (*APP, *SUBJECT) if name not in matched)
+        unset = ", ".join(f'{name}=""' for name in _LABELS if name not in matched)
         named = ", ".join(matched)
         choices.append(
             f"0 * modeltap:level + on ({named}) group_left ()\n"
-            f"  max by ({named}) (modeltap:threshold{f'{{{unset}}}' if unset else ''})"
+            f"  max by ({named}) (modeltap:sound_threshold{f'{{{unset}}}' if unset else ''})"
         )
     return "\nor ".join([*choices, *(signal.default_limit for signal in signals)])
 
@@ -106,6 +113,7 @@ def recording_rules() -> list[Rule]:
                 "quantile_over_time", f'modeltap:level{{signal=~"{learning}"}}', 0.75
             ),
         },
+        {"record": "modeltap:sound_threshold", "expr": SOUND_THRESHOLDS},
         {"record": "modeltap:limit", "expr": limits(SIGNALS)},
     ]
 

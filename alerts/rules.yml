@@ -141,24 +141,45 @@ groups:
       quantile_over_time(0.75, modeltap:level{signal=~"tool_error|stream_usage_missing|task_duration|task_cost"}[7d:1h] offset 3h)
       and count_over_time(modeltap:level{signal=~"tool_error|stream_usage_missing|task_duration|task_cost"}[7d:1h] offset 3h) >= 6
 
+  - record: modeltap:sound_threshold
+    expr: |-
+      modeltap:threshold{signal=~"error|bad_request|truncation|refusal|tool_error|retry|usage_missing|stream_usage_missing|price_missing|undecoded|task_duration|task_cost|mismatch|traffic_stopped|flat"}
+      and group by (signal, app, environment, upstream, tool, model, kind) (modeltap:threshold)
+
   - record: modeltap:limit
     expr: |-
-      0 * modeltap:level + on (signal, app, environment, tool, model, kind) group_left ()
-        max by (signal, app, environment, tool, model, kind) (modeltap:threshold)
+      0 * modeltap:level + on (signal, app, environment, upstream, tool, model, kind) group_left ()
+        max by (signal, app, environment, upstream, tool, model, kind) (modeltap:sound_threshold)
+      or 0 * modeltap:level + on (signal, app, environment, upstream) group_left ()
+        max by (signal, app, environment, upstream) (modeltap:sound_threshold{tool="", model="", kind=""})
+      or 0 * modeltap:level + on (signal, app, environment, tool, model, kind) group_left ()
+        max by (signal, app, environment, tool, model, kind) (modeltap:sound_threshold{upstream=""})
       or 0 * modeltap:level + on (signal, app, environment) group_left ()
-        max by (signal, app, environment) (modeltap:threshold{tool="", model="", kind=""})
+        max by (signal, app, environment) (modeltap:sound_threshold{upstream="", tool="", model="", kind=""})
+      or 0 * modeltap:level + on (signal, app, upstream, tool, model, kind) group_left ()
+        max by (signal, app, upstream, tool, model, kind) (modeltap:sound_threshold{environment=""})
+      or 0 * modeltap:level + on (signal, app, upstream) group_left ()
+        max by (signal, app, upstream) (modeltap:sound_threshold{environment="", tool="", model="", kind=""})
       or 0 * modeltap:level + on (signal, app, tool, model, kind) group_left ()
-        max by (signal, app, tool, model, kind) (modeltap:threshold{environment=""})
+        max by (signal, app, tool, model, kind) (modeltap:sound_threshold{environment="", upstream=""})
       or 0 * modeltap:level + on (signal, app) group_left ()
-        max by (signal, app) (modeltap:threshold{environment="", tool="", model="", kind=""})
+        max by (signal, app) (modeltap:sound_threshold{environment="", upstream="", tool="", model="", kind=""})
+      or 0 * modeltap:level + on (signal, environment, upstream, tool, model, kind) group_left ()
+        max by (signal, environment, upstream, tool, model, kind) (modeltap:sound_threshold{app=""})
+      or 0 * modeltap:level + on (signal, environment, upstream) group_left ()
+        max by (signal, environment, upstream) (modeltap:sound_threshold{app="", tool="", model="", kind=""})
       or 0 * modeltap:level + on (signal, environment, tool, model, kind) group_left ()
-        max by (signal, environment, tool, model, kind) (modeltap:threshold{app=""})
+        max by (signal, environment, tool, model, kind) (modeltap:sound_threshold{app="", upstream=""})
       or 0 * modeltap:level + on (signal, environment) group_left ()
-        max by (signal, environment) (modeltap:threshold{app="", tool="", model="", kind=""})
+        max by (signal, environment) (modeltap:sound_threshold{app="", upstream="", tool="", model="", kind=""})
+      or 0 * modeltap:level + on (signal, upstream, tool, model, kind) group_left ()
+        max by (signal, upstream, tool, model, kind) (modeltap:sound_threshold{app="", environment=""})
+      or 0 * modeltap:level + on (signal, upstream) group_left ()
+        max by (signal, upstream) (modeltap:sound_threshold{app="", environment="", tool="", model="", kind=""})
       or 0 * modeltap:level + on (signal, tool, model, kind) group_left ()
-        max by (signal, tool, model, kind) (modeltap:threshold{app="", environment=""})
+        max by (signal, tool, model, kind) (modeltap:sound_threshold{app="", environment="", upstream=""})
       or 0 * modeltap:level + on (signal) group_left ()
-        max by (signal) (modeltap:threshold{app="", environment="", tool="", model="", kind=""})
+        max by (signal) (modeltap:sound_threshold{app="", environment="", upstream="", tool="", model="", kind=""})
       or 0 * modeltap:level{signal="error", kind=~"rate_limit|auth"} + 0.5
       or 0 * modeltap:level{signal="error"} + 0.1
       or 0 * modeltap:level{signal="bad_request"} + 0.25
@@ -597,12 +618,12 @@ groups:
       runbook_url: '{{ $externalURL }}/user/ModeltapDiskLow.md'
 
   - alert: ModeltapThresholdUnknown
-    expr: modeltap:threshold{signal!~"error|bad_request|truncation|refusal|tool_error|retry|usage_missing|stream_usage_missing|price_missing|undecoded|task_duration|task_cost|mismatch|traffic_stopped|flat"}
+    expr: modeltap:threshold unless modeltap:sound_threshold
     for: 5m
     keep_firing_for: 0s
     labels:
       severity: ticket
     annotations:
-      summary: '{{ with $labels.app }}{{ . }}{{ with $labels.environment }} ({{ . }}){{ end }}: {{ end }}A threshold names the signal "{{ $labels.signal }}", which does not exist'
+      summary: '{{ with $labels.app }}{{ . }}{{ with $labels.environment }} ({{ . }}){{ end }}: {{ end }}A threshold for "{{ $labels.signal }}" has an unknown signal or label'
       link: '{{ with query "modeltap:console" }}{{ first . | label "public_url" }}{{ end }}/'
       runbook_url: '{{ $externalURL }}/user/ModeltapThresholdUnknown.md'

@@ -1,6 +1,6 @@
 # Your own limits. Load this file beside rules.yml; docs/alerts.md lists the signals and defaults.
-# Each line sets one signal's limit, for everything or for an app, environment, tool, model or kind.
-# The narrowest wins. Inf switches an alert off.
+# Each line sets one signal's limit, for everything or for an app, environment, upstream, tool,
+# model or kind. The narrowest wins. Inf switches an alert off.
 groups:
 - name: modeltap-thresholds
   interval: 1m

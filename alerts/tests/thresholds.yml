@@ -46,6 +46,21 @@ tests:
   promql_expr_test:
   - {expr: *firing, eval_time: 10m, exp_samples: [{labels: '{alertname="ModeltapThresholdUnknown",app="typo"}', value: 1}]}
 
+- name: a threshold may name an upstream, and one with an unknown label applies to nothing
+  interval: 1m
+  input_series:
+  - {series: 'modeltap:threshold{signal="error",upstream="local"}', values: 0.9x10}
+  - {series: 'modeltap:threshold{signal="error",env="dev"}', values: 0.8x10}
+  - {series: 'modeltap_calls_total{app="a",upstream="local"}', values: 0+100x10}
+  - {series: 'modeltap_calls_total{app="a",upstream="openai"}', values: 0+100x10}
+  - {series: 'modeltap_provider_errors_total{app="a",upstream="local",kind="server"}', values: 0+1x10}
+  - {series: 'modeltap_provider_errors_total{app="a",upstream="openai",kind="server"}', values: 0+1x10}
+  promql_expr_test:
+  - expr: max by (upstream) (modeltap:limit{signal="error"})
+    eval_time: 10m
+    exp_samples: [{labels: '{upstream="local"}', value: 0.9}, {labels: '{upstream="openai"}', value: 0.1}]
+  - {expr: *firing, eval_time: 10m, exp_samples: [{labels: '{alertname="ModeltapThresholdUnknown"}', value: 1}]}
+
 - name: a threshold holds tasks to a fixed limit from the first day, and the link uses it
   interval: 1m
   input_series:
