@@ -87,6 +87,8 @@ class AnthropicStream(EventDecoder):
         elif kind == "message_start":
             self._message = as_object(event.get("message"))
             self._note_model(self._message.get("model"))
+            if not self._message.get("stop_reason"):  # a placeholder, which a cut would leave
+                as_object(self._message.get("usage")).pop("output_tokens", None)
             for index, block in enumerate(objects(self._message.get("content"))):
                 self._start_block(index, block)
         elif kind == "message_delta":

@@ -342,3 +342,8 @@ def test_a_stored_reply_drops_only_bulk(name, body):
     assert "BULK" in repr(body)
     assert "BULK" not in repr(stored)
     assert read(name, stored) == read(name, body)
+
+
+def test_a_cut_messages_stream_does_not_take_its_placeholder_for_the_output():
+    reply = read(ANTHROPIC, streamed(ANTHROPIC, message_start(), *text_events(0, "many words")))
+    assert (reply.input_tokens, reply.output_tokens) == (5, None)
