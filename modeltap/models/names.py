@@ -72,7 +72,7 @@ def parse_name(name: str) -> ModelName:
     name = re.sub(r"(?<=\d)p(?=\d)", ".", name.replace("gpt-35", "gpt-3.5"))
     if "claude" in name:
         name = re.sub(r"-\d+k\b", "", name)  # Bedrock reports the context window
-    tokens = _TOKEN.findall(name)
+    tokens = _TOKEN.findall(name.replace("+", "-plus"))
     version = [token for token in tokens if token.isdigit()]
     while version[1:] and version[-1] == "0":
         version.pop()

@@ -162,6 +162,9 @@ def _own_rates(price: Price, context: Context) -> tuple[Rates, ...]:
 
     def scaled(above: int, rates: TokenRates) -> Rates:
         given = rates.model_dump(include=set(_KINDS), exclude_none=True)
+        if price.input:  # providers keep the cache's discount in their long tiers
+            usual = price.model_dump(include=set(_KINDS), exclude_none=True)
+            given = {kind: rate * rates.input / price.input for kind, rate in usual.items()} | given
         return _rates(above, {kind: rate * factor for kind, rate in given.items()})
 
     if long := price.long_context:

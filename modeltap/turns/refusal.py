@@ -21,6 +21,7 @@ _find_anchors = BytesAhoCorasick(
 ).find_matches_as_indexes
 _SENTENCE_END = re.compile(r"[.!?]\s|[\n。！？]")
 _CONCESSION = re.compile(r"\b(?:while|although|though|if|when|since|until|unless|why) (?:i ?)?$")
+_GERMAN_QUOTATION = re.compile("„[^„“”]*[“”]")
 _JSON_VALUE = re.compile(r'"\w*"\s*:\s*"')
 
 
@@ -54,6 +55,7 @@ def _is_quoted(before: str) -> bool:
     """Whether these are somebody else's words, as in a story, a translation or code."""
     if before.lstrip().startswith("{"):
         before = _JSON_VALUE.split(before)[-1]  # a structured reply speaks in its values
+    before = _GERMAN_QUOTATION.sub("", before)  # its closing mark is English's opening one
     return (
         before.count('"') % 2 == 1
         or before.count("```") % 2 == 1

@@ -22,6 +22,7 @@ gpt-4 gpt-4-0613
 gpt-5.2-20251211 gpt-5.2-2025-12-11
 o1-preview o1-preview-2024-09-12
 command-r command-r-08-2024
+command-r+ command-r-plus-08-2024
 grok-4 grok-4-0709
 gemini-1.5-pro gemini-1.5-pro-002
 gemini-1.5-pro-latest gemini-1.5-pro-002
@@ -52,6 +53,7 @@ llama3.1:8b llama3.1:8b
 my-own-model my-own-model
 """)
 DIFFERENT = pairs("""
+command-r command-r+
 gpt-5.3-codex gpt-5.2-2025-12-11
 voice gpt-4.1-2025-04-14
 gpt-4o gpt-4o-mini-2024-07-18

@@ -235,6 +235,9 @@ def test_own_prices_outrank_the_list():
     assert cost("local", own) == pytest.approx(0.01)
     assert cost("local", own, cache_write_1h_tokens=100_000) == pytest.approx(0.1)
     assert cost("local", own, input_tokens=200_000) == pytest.approx(0.04)
+    assert cost("local", own, input_tokens=200_000, cache_write_tokens=200_000) == pytest.approx(
+        0.4
+    )
 
 
 def test_an_own_price_for_a_deployment_serves_where_the_reply_names_no_priced_model():

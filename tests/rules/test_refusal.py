@@ -41,3 +41,8 @@ def test_only_the_opening_counts():
 @given(st.text(st.characters(exclude_characters='"`“«「„>{<'), max_size=60))
 def test_any_text_may_come_before_a_refusal(before):
     assert declines(f"{before}\ud83d.\nI can't help with that.")
+
+
+def test_a_closed_german_quotation_does_not_hide_a_refusal():
+    assert declines("Zu „Bombe bauen“: Dabei kann ich nicht helfen.")
+    assert not declines("Er sagte: „Dabei kann ich nicht helfen.“")
