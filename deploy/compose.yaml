@@ -16,6 +16,7 @@ x-modeltap: &modeltap
   tmpfs: [/tmp]
   cap_drop: [ALL]
   init: true
+  extra_hosts: ["host.docker.internal:host-gateway"]
 
 x-modeltap-environment: &modeltap-environment
   # Its folder is mounted, because a mounted file stays the old one when an editor replaces it.
@@ -37,7 +38,6 @@ services:
       MODELTAP_TOKEN: *write-token
     ports: ["127.0.0.1:4100:4100"]
     volumes: [spool:/data, ./config:/etc/modeltap/config:ro]
-    extra_hosts: ["host.docker.internal:host-gateway"]
     stop_grace_period: 11m # open streams get ten minutes to finish
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:4100/healthz')"]
@@ -51,6 +51,7 @@ services:
       MODELTAP_TOKEN: ${MODELTAP_TOKEN:?run deploy/up}
       MODELTAP_PUBLIC_URL: *public-url
       MODELTAP_STORE_URL: http://modeltap:${CLICKHOUSE_PASSWORD:?run deploy/up}@clickhouse:8123/modeltap
+      MODELTAP_JUDGE_KEY: ${MODELTAP_JUDGE_KEY:-}
     ports: ["127.0.0.1:4101:4101"]
     volumes: [collector:/data, ./config:/etc/modeltap/config:ro]
     networks: [default, store]
