@@ -86,7 +86,7 @@ def test_a_collector_that_refuses_is_a_warning_and_one_that_is_away_is_none(upst
 
 
 def test_a_judge_whose_alias_turns_out_to_be_the_model_is_not_paid_for_each_turn(upstream):
-    answering(upstream)
+    answering(upstream, "Please", "Scram!")
     alias = Judge(FakeModel(fond_of_please, NEW), JudgeConfig(upstream="openai", model="ours"))
     replay(questions(upstream.url, 6), judge_with=alias, pairwise=True, concurrency=1)
     assert len(alias.model.questions) == 1
