@@ -4,7 +4,7 @@ The fields of `Call` are the columns of the `calls` table and the keys of the sp
 Add fields with defaults; never rename one, because stored spools must stay readable.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, date, datetime
 from operator import attrgetter
 from typing import Literal
@@ -128,6 +128,41 @@ class Call(CallFields, kw_only=True):
     """One observed call, with the facts that link it to others."""
 
     turn: Turn = field(default_factory=Turn)
+
+
+def billed(call: CallFields) -> tuple[int | None, int | None, float | None]:
+    """Input tokens, output tokens and cost. The collector's `calls.conditions` has this in SQL."""
+    if call.input_tokens is None and call.outcome == "error" and not 0 < (call.status or 0) < 400:
+        return 0, 0, 0.0  # turned away, unlike a reply that broke off
+    output_tokens = 0 if call.operation == "embeddings" else call.output_tokens
+    return call.input_tokens, output_tokens, call.cost_usd
+
+
+def has_usage(call: CallFields) -> bool:
+    """Whether the counts would be enough to price it."""
+    return None not in billed(call)[:2]
+
+
+class Sum(Struct):
+    known: float | None  # a lower bound where some are unknown; None rather than one of zero
+    unknown_calls: int
+
+    @classmethod
+    def of(cls, values: Sequence[float | None]) -> "Sum":
+        known, unknown = sum(filter(None, values)), values.count(None)
+        return cls(None if unknown and not known else known, unknown)
+
+
+class Bill(Struct):
+    input_tokens: Sum
+    output_tokens: Sum
+    cost_usd: Sum
+
+
+def bill_of(calls: Sequence[CallFields]) -> Bill | None:
+    """None where no call went to a model."""
+    rows = [billed(call) for call in calls if call.operation != "side"]
+    return Bill(*map(Sum.of, zip(*rows, strict=True))) if rows else None
 
 
 ContentKind = Literal["message", "system", "tools", "options", "reply"]

@@ -9,7 +9,7 @@ from msgspec import Struct
 from pydantic import BeforeValidator, Field
 
 from modeltap_collector.api import ApiError
-from modeltap_collector.calls.conditions import MODEL_SQL
+from modeltap_collector.calls.conditions import COST_UNKNOWN_SQL, MODEL_SQL
 from modeltap_collector.calls.filters import CallFilter
 from modeltap_collector.collector import Collector
 from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
@@ -32,7 +32,7 @@ _FIGURES = {
     "mismatches": "countIf(model_check = 'mismatch' AND NOT fallback)",
     **{name: f"sum({name})" for name in _TOKENS},
     "known_cost_usd": "round(sum(cost_usd), 12)",
-    "unpriced_calls": "countIf(cost_usd IS NULL AND outcome != 'error')",
+    "unpriced_calls": f"countIf({COST_UNKNOWN_SQL})",
 }
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
@@ -64,7 +64,7 @@ class Figures(Struct, kw_only=True):
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     known_cost_usd: float | None = None
-    unpriced_calls: int = 0  # whose cost is not in the figure above; failed calls are not billed
+    unpriced_calls: int = 0  # that may have been billed, and whose cost is unknown
 
 
 class UsageRow(Figures, kw_only=True):

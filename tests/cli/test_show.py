@@ -77,6 +77,15 @@ def test_history_is_folded_and_results_sit_beside_their_calls(shared, modeltap):
     assert "unknown for 1 call" in text
 
 
+def test_a_call_that_was_turned_away_leaves_the_totals_exact(shared, modeltap):
+    own = {"headers": {"x-modeltap-task": "waited"}}
+    shared.add(exchange(reply={"error": {"message": "Wait"}}, status=429, **own), exchange(**own))
+    shared.derive()
+    text = modeltap("show", "waited").stdout
+    assert_in_order(text, "2 calls", "Input", "10 tokens")
+    assert "at least" not in text
+
+
 def test_a_moved_cache_marker_repeats_nothing(shared, modeltap):
     marked = {"type": "text", "text": "First", "cache_control": {"type": "ephemeral"}}
     later = [user("First"), {"role": "assistant", "content": "One"}, user("Second")]

@@ -18,7 +18,7 @@ from tests.pages import scenes
 from tests.support.collector import exchange
 from tests.support.console import http
 from tests.support.programs import program
-from tests.support.replies import chat_reply, question
+from tests.support.replies import chat_events, chat_reply, question
 
 
 @pytest.fixture(scope="module")
@@ -129,6 +129,31 @@ def test_usage_counts_a_resent_call_once_and_never_takes_unknown_for_zero(collec
     assert collector.get("/api/usage", model="own")["total"]["known_cost_usd"] is None
     with pytest.raises(CollectorError, match="'day', 'app'"):
         collector.get("/api/usage", by="colour")
+
+
+@pytest.mark.parametrize(
+    ("app", "unknown"), [("turned-away", 0), ("embedding", 0), ("broken", 1), ("cancelled", 1)]
+)
+def test_usage_the_trace_and_the_task_agree_on_what_was_billed(collector, app, unknown):
+    own = {"app": app, "headers": {"x-modeltap-task": app}}
+    if app == "turned-away":
+        odd = exchange(reply={"error": {"message": "Wait"}}, status=429, **own)
+    elif app == "embedding":
+        model = {"model": "text-embedding-3-small"}
+        reply = model | {"data": [], "usage": {"prompt_tokens": 7}}
+        odd = exchange(model | {"input": "Hi"}, reply, path="/v1/embeddings", **own)
+    else:
+        odd = exchange(question(stream=True), chat_events()[:2], **own)
+        if app == "cancelled":
+            odd.ending = "cancelled"
+    collector.add(odd, exchange(**own))
+    collector.derive()
+    totals = collector.get(f"/api/trace/{app}")["totals"]
+    usage = collector.get("/api/usage", app=app)["total"]
+    [task] = collector.get("/api/tasks", app=app)["tasks"]
+    assert totals["output_tokens"] == {"known": 5, "unknown_calls": unknown}
+    assert totals["cost_usd"]["unknown_calls"] == usage["unpriced_calls"] == unknown
+    assert (task["cost_usd"] is None) == bool(unknown)
 
 
 def test_the_export_holds_no_formula(collector):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from modeltap import figures
+from modeltap.call import Sum, bill_of, has_usage
 from modeltap.dialects import DECODE_ERRORS, decode_json, dialect_named
 from modeltap.scores import Score
 from modeltap_cli.showing.found import FoundCall
@@ -17,7 +18,7 @@ def call_facts(call: FoundCall, *, everything: bool) -> Iterator[Fact]:
         yield "Model", _model(call)
         yield "Stop", call.finish_reason
         yield "Tokens", _tokens(call)
-        is_unpriced = call.cost_usd is None and call.input_tokens is not None
+        is_unpriced = call.cost_usd is None and call.input_tokens is not None and has_usage(call)
         yield "Cost", figures.cost(call.cost_usd) + (" (no price is known)" if is_unpriced else "")
     first = call.first_token_seconds
     yield (
@@ -58,11 +59,11 @@ def call_facts(call: FoundCall, *, everything: bool) -> Iterator[Fact]:
 
 
 def total_facts(calls: Sequence[FoundCall]) -> Iterator[Fact]:
-    billed = [call for call in calls if call.operation != "side"]
-    yield "Models", _listed(*dict.fromkeys(call.model for call in billed))
-    yield "Input", _total([call.input_tokens for call in billed], _token_count)
-    yield "Output", _total([call.output_tokens for call in billed], _token_count)
-    yield "Cost", _total([call.cost_usd for call in billed], figures.cost)
+    yield "Models", _listed(*dict.fromkeys(c.model for c in calls if c.operation != "side"))
+    if bill := bill_of(calls):
+        yield "Input", _total(bill.input_tokens, _token_count)
+        yield "Output", _total(bill.output_tokens, _token_count)
+        yield "Cost", _total(bill.cost_usd, figures.cost)
     start = calls[0].started_at
     end = max((call.started_at - start).total_seconds() + call.duration_seconds for call in calls)
     yield "Time", f"{figures.duration(end)} from the first call's start to the last one's end"
@@ -110,13 +111,12 @@ def _token_count(number: float) -> str:
     return figures.plural(round(number), "token")
 
 
-def _total(values: Sequence[float | None], spell: Callable[[float], str]) -> str:
-    known = [value for value in values if value is not None]
-    if not known:
+def _total(total: Sum, spell: Callable[[float], str]) -> str:
+    if total.known is None:
         return figures.UNKNOWN
-    if unknown := len(values) - len(known):
-        return f"at least {spell(sum(known))}; unknown for {figures.plural(unknown, 'call')}"
-    return spell(sum(known))
+    if unknown := total.unknown_calls:
+        return f"at least {spell(total.known)}; unknown for {figures.plural(unknown, 'call')}"
+    return spell(total.known)
 
 
 def _masking(calls: Sequence[FoundCall]) -> Iterator[Fact]:

@@ -11,6 +11,14 @@ ANSWERED = frozenset({"complete", "tool_call", "truncated", "refused", "paused",
 ANSWERED_SQL = f"outcome IN {tuple(sorted(ANSWERED))}"
 MODEL_SQL = "coalesce(served_model, requested_model, 'unknown')"
 
+# Where `modeltap.call.billed` gives None.
+_MAY_BE_BILLED = """operation != 'side' AND NOT (
+    input_tokens IS NULL AND outcome = 'error' AND ifNull(status, 0) NOT BETWEEN 1 AND 399
+)"""
+INPUT_UNKNOWN_SQL = f"input_tokens IS NULL AND {_MAY_BE_BILLED}"
+OUTPUT_UNKNOWN_SQL = f"output_tokens IS NULL AND operation != 'embeddings' AND {_MAY_BE_BILLED}"
+COST_UNKNOWN_SQL = f"cost_usd IS NULL AND {_MAY_BE_BILLED}"
+
 _KIND_OF_STATUS: dict[int, ErrorKind] = {401: "auth", 403: "auth", 408: "server", 429: "rate_limit"}
 _UNREACHABLE = "upstream_unreachable"
 ERROR_KIND_SQL = f"""multiIf(

@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from pydantic import Field
 
+from modeltap.call import Bill, bill_of
 from modeltap.messages import Role
 from modeltap.surprises import Surprise, span_failures, surprises
 from modeltap.transcript import Speech, Step, Transcript
@@ -49,6 +50,7 @@ class Trace(Struct):
     steps: list[TraceStep]  # oldest first
     spans: list[SpanView]
     complete: bool  # false: there may be older calls than these
+    totals: Bill | None  # of these calls; null where none went to a model
 
 
 def install(collector: Collector) -> None:
@@ -66,6 +68,7 @@ def install(collector: Collector) -> None:
             [_shown(call, step, words) for call, step in steps],
             found.spans,
             len(steps) < MAX_LOOKUP_CALLS,
+            bill_of(found.calls),
         )
 
 

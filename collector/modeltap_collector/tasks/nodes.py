@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from modeltap.call import Call, Outcome
+from modeltap.call import Call, Outcome, billed
 from modeltap.turns import Turn
 from modeltap.turns.facts import digest
 from modeltap_collector.deriver import StoredCall
@@ -147,11 +147,7 @@ def node_of(call: StoredCall, first_pass: int, final_tools: Container[str]) -> N
     keys.discard(0)
 
     start = microseconds(call.started_at)
-    input_tokens, output_tokens, cost_usd = call.input_tokens, call.output_tokens, call.cost_usd
-    if input_tokens is None and call.outcome == "error" and not 0 < (call.status or 0) < 400:
-        input_tokens, output_tokens, cost_usd = 0, 0, 0.0  # turned away, so not billed
-    elif ending == "embedding":
-        output_tokens = 0
+    input_tokens, output_tokens, cost_usd = billed(call)
     return Node(
         (start, call.span_id),
         call.span_id,

@@ -94,7 +94,7 @@ export async function traceView({ id, query, signal }) {
     content: [
       pageHead(
         h("bdi.one-line", title),
-        totals(calls, trace.spans),
+        summary(calls, trace),
         scopes,
         mayReview && selectedCall && addToDataset(() => selectedCall),
       ),
@@ -111,27 +111,16 @@ function request(step) {
   );
 }
 
-function totals(calls, spans) {
+function summary(calls, { spans, totals }) {
   if (!calls.length) return time(spans[0].started_at, format.moment);
-  const billed = calls.filter(
-    (call) => call.operation !== "side" && (call.outcome !== "error" || call.cost_usd != null),
-  );
-  const sum = (field, spell) => {
-    const known = billed.filter((call) => call[field] != null);
-    return format.atLeast(
-      spell,
-      known.length ? known.reduce((total, call) => total + call[field], 0) : null,
-      billed.length - known.length,
-    );
-  };
-  const cost = sum("cost_usd", format.cost);
+  const sum = (field, spell = format.compact) =>
+    format.atLeast(spell, totals[field].known, totals[field].unknown_calls);
   return dotted(
     scopeName(calls[0]),
     time(calls[0].started_at, format.moment),
     format.plural(calls.length, "call"),
-    billed.length > 0 &&
-      `${sum("input_tokens", format.compact)} tokens in, ${sum("output_tokens", format.compact)} out`,
-    billed.length > 0 && (cost === format.UNKNOWN ? "cost unknown" : cost),
+    totals && `${sum("input_tokens")} tokens in, ${sum("output_tokens")} out`,
+    totals && (totals.cost_usd.known == null ? "cost unknown" : sum("cost_usd", format.cost)),
   );
 }
 
