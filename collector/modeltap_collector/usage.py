@@ -9,7 +9,12 @@ from msgspec import Struct
 from pydantic import BeforeValidator, Field
 
 from modeltap_collector.api import ApiError
-from modeltap_collector.calls.conditions import COST_UNKNOWN_SQL, MODEL_SQL
+from modeltap_collector.calls.conditions import (
+    COST_UNKNOWN_SQL,
+    INPUT_UNKNOWN_SQL,
+    MODEL_SQL,
+    OUTPUT_UNKNOWN_SQL,
+)
 from modeltap_collector.calls.filters import CallFilter
 from modeltap_collector.collector import Collector
 from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
@@ -33,6 +38,8 @@ _FIGURES = {
     **{name: f"sum({name})" for name in _TOKENS},
     "known_cost_usd": "round(sum(cost_usd), 12)",
     "unpriced_calls": f"countIf({COST_UNKNOWN_SQL})",
+    "unknown_input_calls": f"countIf({INPUT_UNKNOWN_SQL})",
+    "unknown_output_calls": f"countIf({OUTPUT_UNKNOWN_SQL})",
 }
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
@@ -65,6 +72,8 @@ class Figures(Struct, kw_only=True):
     cache_write_tokens: int | None = None
     known_cost_usd: float | None = None
     unpriced_calls: int = 0  # that may have been billed, and whose cost is unknown
+    unknown_input_calls: int = 0  # the same, of their input tokens
+    unknown_output_calls: int = 0
 
 
 class UsageRow(Figures, kw_only=True):

@@ -154,6 +154,17 @@ def test_usage_the_trace_and_the_task_agree_on_what_was_billed(collector, app, u
     assert totals["output_tokens"] == {"known": 5, "unknown_calls": unknown}
     assert totals["cost_usd"]["unknown_calls"] == usage["unpriced_calls"] == unknown
     assert (task["cost_usd"] is None) == bool(unknown)
+    assert usage["unknown_input_calls"] == usage["unknown_output_calls"] == unknown
+    assert collector.get("/api/calls/count", app=app, missing="cost")["total"] == unknown
+
+
+def test_half_of_the_usage_is_not_taken_for_a_missing_price(collector):
+    collector.add(exchange(reply=chat_reply() | {"usage": {"prompt_tokens": 7}}, app="half"))
+    collector.derive()
+    for missing, total in {"cost": 1, "usage": 1, "price": 0}.items():
+        assert collector.get("/api/calls/count", app="half", missing=missing)["total"] == total
+    assert collector.metric("usage_missing_total", app="half") == 1
+    assert not collector.metric("unpriced_calls_total", app="half")
 
 
 def test_the_export_holds_no_formula(collector):

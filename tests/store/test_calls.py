@@ -62,6 +62,7 @@ def names(console, calls, **filters):
         ({"model": "home-made"}, "swapped"),
         ({"model": "gpt-4o"}, ""),
         ({"model_check": "mismatch"}, "swapped"),
+        ({"missing": "cost"}, "streamed swapped"),
         ({"missing": "price"}, "swapped"),
         ({"missing": "usage"}, "streamed"),
         ({"error_kind": "rate_limit"}, "limited"),

@@ -7,14 +7,23 @@ from pydantic import Field
 from modeltap.call import ModelCheck, Outcome
 from modeltap_collector import words
 from modeltap_collector.api import Arguments, Moment
-from modeltap_collector.calls.conditions import ANSWERED_SQL, ERROR_KIND_SQL, MODEL_SQL, ErrorKind
+from modeltap_collector.calls.conditions import (
+    ANSWERED_SQL,
+    COST_UNKNOWN_SQL,
+    ERROR_KIND_SQL,
+    INPUT_UNKNOWN_SQL,
+    MODEL_SQL,
+    OUTPUT_UNKNOWN_SQL,
+    ErrorKind,
+)
 from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
 from modeltap_collector.store import Where
 
-_HAS_USAGE = "(input_tokens IS NOT NULL OR output_tokens IS NOT NULL)"
+_LACKS_USAGE = f"({INPUT_UNKNOWN_SQL} OR {OUTPUT_UNKNOWN_SQL})"
 _MISSING = {
-    "usage": f"{ANSWERED_SQL} AND NOT {_HAS_USAGE} AND operation != 'side'",
-    "price": f"{_HAS_USAGE} AND cost_usd IS NULL",
+    "cost": COST_UNKNOWN_SQL,
+    "usage": f"{ANSWERED_SQL} AND {_LACKS_USAGE}",
+    "price": f"{COST_UNKNOWN_SQL} AND NOT {_LACKS_USAGE}",
     "reply": "has(gaps, 'reply_undecoded')",
 }
 
@@ -29,7 +38,9 @@ class CallFilter(Arguments):
     model_check: ModelCheck | Literal["fallback"] | None = None
     refusal: Literal["provider", "text", "any"] | None = None
     error_kind: ErrorKind | None = None
-    missing: Literal["usage", "price", "reply"] | None = None
+    missing: Literal["cost", "usage", "price", "reply"] | None = Field(
+        None, description="`cost` is `usage`, `price`, and calls that ended before their usage."
+    )
     stream: bool | None = None
     side: bool | None = Field(None, description="Only side requests, or none of them.")
     user: str | None = None

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector as MetricSource
 
+from modeltap.call import billed, has_usage
 from modeltap_collector.calls.conditions import ANSWERED, error_kind
 from modeltap_collector.deriver import Batch, StoredCall
 from modeltap_collector.metrics.counters import Labels, Metric, Tally
@@ -129,10 +130,11 @@ def _count_call(tally: Tally, call: StoredCall) -> None:
 
 
 def _count_usage(tally: Tally, call: StoredCall, by_model: tuple[str | None, ...]) -> None:
-    if call.input_tokens is None and call.output_tokens is None:
+    if not has_usage(call):
         if call.outcome in ANSWERED:
             tally.count(USAGE_MISSING, (*by_model, "true" if call.stream else "false"))
-        return
+    elif billed(call)[2] is None:
+        tally.count(UNPRICED, by_model)
     for kind, tokens in (
         ("input", call.input_tokens),
         ("output", call.output_tokens),
@@ -142,9 +144,7 @@ def _count_usage(tally: Tally, call: StoredCall, by_model: tuple[str | None, ...
     ):
         if tokens is not None:
             tally.count(TOKENS_USED, (*by_model, kind), max(tokens, 0))
-    if call.cost_usd is None:
-        tally.count(UNPRICED, by_model)
-    else:
+    if call.cost_usd is not None:
         tally.count(COST, by_model, max(call.cost_usd, 0))
     if call.outcome in ANSWERED and call.operation != "embeddings":
         for metric, tokens in (

@@ -27,6 +27,8 @@ const MEASURES = {
 };
 
 const costOf = (row) => format.atLeast(format.cost, row.known_cost_usd, row.unpriced_calls);
+const tokensOf = (row, side) =>
+  format.atLeast(format.compact, row[`${side}_tokens`], row[`unknown_${side}_calls`]);
 const dayOf = (milliseconds) => new Date(milliseconds).toISOString().slice(0, 10);
 
 export async function usageView({ query, signal }) {
@@ -116,22 +118,24 @@ const totals = (total) =>
     ],
     [
       "Input tokens",
-      format.compact(total.input_tokens),
+      tokensOf(total, "input"),
       total.cache_read_tokens > 0 &&
         `${format.share(total.cache_read_tokens / total.input_tokens)} from the cache`,
     ],
-    ["Output tokens", format.compact(total.output_tokens)],
+    ["Output tokens", tokensOf(total, "output")],
   ]);
 
 function unpriced(total, filters) {
   const link = (missing, text) => h("a", { href: url("/calls", { ...filters, missing }) }, text);
   return note(
     "notice",
-    `The cost of ${format.plural(total.unpriced_calls, "call")} is unknown and left out: `,
+    "The cost of ",
+    link("cost", format.plural(total.unpriced_calls, "call")),
+    " is unknown and left out: ",
     link("price", "the model has no price"),
-    ", or ",
+    ", ",
     link("usage", "no usage was reported"),
-    ".",
+    ", or the reply broke off.",
   );
 }
 
@@ -148,18 +152,18 @@ function breakdown({ rows, total }, by, filters, { of }, measure) {
     of(row) == null || !of(total)
       ? format.UNKNOWN
       : h("span.share", meter(of(row) / of(total)), format.share(of(row) / of(total)));
-  const tokens = (label, field) => ({
+  const tokens = (label, side) => ({
     label,
     kind: "minor number",
-    cell: (row) => format.compact(row[field]),
+    cell: (row) => tokensOf(row, side),
   });
   const columns = [
     { label: format.sentenceCase(by), kind: "main", cell: name },
     { label: `Share of ${measure}`, kind: "minor", cell: share },
     { label: "Calls", kind: "number", cell: (row) => format.count(row.calls) },
-    tokens("Input", "input_tokens"),
-    total.cache_read_tokens > 0 && tokens("From cache", "cache_read_tokens"),
-    tokens("Output", "output_tokens"),
+    tokens("Input", "input"),
+    total.cache_read_tokens > 0 && tokens("From cache", "cache_read"),
+    tokens("Output", "output"),
     { label: "Cost", kind: "number", cell: costOf },
   ];
   return table(`Usage by ${by}`, columns.filter(Boolean), rows);
