@@ -44,11 +44,14 @@ class Client:
         url = (url or os.environ.get("MODELTAP_URL") or DEFAULT_URL).strip().rstrip("/")
         self.url = url if "://" in url else f"http://{url}"
         # A secret that was saved to a file often ends with a newline.
-        token = (token or os.environ.get("MODELTAP_TOKEN", "")).strip()
+        self._token = token = (token or os.environ.get("MODELTAP_TOKEN", "")).strip()
         self._is_token_sendable = token.isascii() and token.isprintable()
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         patience = urllib3.Timeout(connect=min(timeout, _CONNECT_SECONDS), read=timeout)
         self._pool = urllib3.PoolManager(retries=False, timeout=patience, maxsize=8)
+
+    def with_timeout(self, seconds: float) -> "Client":
+        return Client(self.url, self._token, seconds)
 
     def get(self, path: str, parameters: Mapping[str, Any] | None = None) -> Any:
         """Parameters that are None are left out."""

@@ -1,37 +1,28 @@
 """How a command reaches its collector, and with which token."""
 
 import os
-import tomllib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from modeltap.client import Client
+from modeltap.config_file import find_config, read_config
+from modeltap.errors import ModeltapError
 from modeltap.network import is_loopback
 
 
-class Connection(Client):
-    def __init__(self, url: str | None, token: str | None, **patience: float) -> None:
-        super().__init__(url, token, **patience)
-        self._token = token
-
-    def with_timeout(self, seconds: float) -> Client:
-        return Connection(self.url, self._token, timeout=seconds)
-
-
-def connect(url: str | None, config: Path | None) -> Connection:
+def connect(url: str | None, config: Path | None) -> Client:
     """With MODELTAP_TOKEN, else with the `token` in the settings."""
     has_variable = os.environ.get("MODELTAP_TOKEN", "").strip()
-    return Connection(url, None if has_variable else _token_for(Client(url).url, _settings(config)))
+    return Client(url, None if has_variable else _token_for(Client(url).url, _settings(config)))
 
 
 def _settings(path: Path | None) -> dict[str, Any]:
     """Not by `load_config`, which is slow to import and stops at a mistake in any table."""
-    path = path or Path(os.environ.get("MODELTAP_CONFIG") or "modeltap.toml")
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError):
+        return read_config(found) if (found := find_config(path)) else {}
+    except ModeltapError:
         return {}
 
 

@@ -9,23 +9,22 @@ from urllib.parse import urlsplit
 import msgspec
 import urllib3
 
-from modeltap.client import CollectorError
+from modeltap.client import Client, CollectorError
 from modeltap.proxy_report import ProxyReport
-from modeltap_cli.connection import Connection
 
 _PATIENCE_SECONDS = 10
 _STATUS_KEYS = {"store_up", "proxies", "config_refused", "paused", "rejected_records"}
 
 
-def collector_status(client: Connection) -> Mapping[str, Any]:
+def collector_status(client: Client) -> Mapping[str, Any]:
     return _answer(client, "/api/status", _STATUS_KEYS)
 
 
-def token_access(client: Connection) -> Mapping[str, Any]:
+def token_access(client: Client) -> Mapping[str, Any]:
     return _answer(client, "/api/access", {"token", "roles", "apps"})
 
 
-def _answer(client: Connection, path: str, keys: set[str]) -> Mapping[str, Any]:
+def _answer(client: Client, path: str, keys: set[str]) -> Mapping[str, Any]:
     """A collector that hangs holds nobody up for long."""
     try:
         answer = client.with_timeout(_PATIENCE_SECONDS).get(path)

@@ -1,9 +1,8 @@
-"""Reads modeltap.toml, and explains a mistake in it in one sentence."""
+"""Checks modeltap.toml, and explains a mistake in it in one sentence."""
 
 import difflib
 import os
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -11,9 +10,9 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from modeltap.config.settings import Config, merged
+from modeltap.config_file import find_config, read_config
 from modeltap.errors import ModeltapError, reason_of
 
-DEFAULT_FILE = Path("modeltap.toml")
 _VARIABLES = {
     "MODELTAP_PUBLIC_URL": ("public_url",),
     "MODELTAP_TOKEN": ("token",),
@@ -23,19 +22,10 @@ _VARIABLES = {
 _UNION_LABEL = re.compile(r"constrained-|\w+\[")
 
 
-def find_config(path: Path | None = None) -> Path | None:
-    """The file given, else the one that MODELTAP_CONFIG names, else ./modeltap.toml if any."""
-    if path:
-        return path
-    if named := os.environ.get("MODELTAP_CONFIG"):
-        return Path(named)
-    return DEFAULT_FILE if DEFAULT_FILE.exists() else None
-
-
 def load_config(path: Path | None = None, upstreams: Mapping[str, str] | None = None) -> Config:
     """The file's settings, overridden by the environment and then by `upstreams` (name to URL)."""
     path = find_config(path)
-    data = _read(path) if path else {}
+    data = read_config(path) if path else {}
     folder = path.parent.absolute() if path else Path.cwd()
     _validate(data, f"{path}: ", folder)
     for variable, keys in _VARIABLES.items():
@@ -46,19 +36,6 @@ def load_config(path: Path | None = None, upstreams: Mapping[str, str] | None = 
     for name, url in (upstreams or {}).items():
         data = merged(data, _nested(("upstreams", name, "url"), url))
     return _validate(data, "--upstream: ", folder)
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise ModeltapError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise ModeltapError(f"{path} is not UTF-8 text: save it as UTF-8.") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        is_escape = any(sign in str(error) for sign in ("hex value", "Unescaped", "scalar value"))
-        hint = " Put text with backslashes in 'single quotes'." if is_escape else ""
-        raise ModeltapError(f"{path} is not valid TOML: {error}.{hint}") from error
 
 
 def _nested(keys: Sequence[str], value: Any) -> Any:

@@ -15,7 +15,6 @@ from modeltap.client import Client, CollectorError
 from modeltap.config.servers import StoreConfig
 from modeltap.errors import ModeltapError, reason_of
 from modeltap_cli import proxies, terminal
-from modeltap_cli.connection import Connection
 from modeltap_cli.options import client_option, json_option
 from modeltap_collector.backups.archive import Archive, open_archive
 from modeltap_collector.backups.backup import write_backup
@@ -70,7 +69,7 @@ def backup(client: Client, file: Path, force: bool, as_json: bool) -> None:
 @json_option
 @client_option
 def restore(
-    client: Connection,
+    client: Client,
     file: Path,
     merge: bool,
     replace: bool,
@@ -118,7 +117,7 @@ def restore(
 @json_option
 @client_option
 def move(
-    client: Connection, server: str | None, cluster: str | None, cancel: bool, as_json: bool
+    client: Client, server: str | None, cluster: str | None, cancel: bool, as_json: bool
 ) -> None:
     """Copy the running collector's store to a new database on a ClickHouse server.
 
@@ -153,7 +152,7 @@ def move(
     terminal.echo(_next_steps(config))
 
 
-def _patient(client: Connection) -> Client:
+def _patient(client: Client) -> Client:
     """Erasing again, or the checksum of a day, takes as long as the store is large."""
     return client.with_timeout(_DAY_SECONDS)
 

@@ -8,15 +8,14 @@ from pathlib import Path
 import click
 
 from modeltap import figures
-from modeltap.client import CollectorError
+from modeltap.client import Client, CollectorError
 from modeltap.config import Config, load_config
-from modeltap.config.loading import find_config
 from modeltap.config.servers import UpstreamConfig
+from modeltap.config_file import find_config
 from modeltap.errors import ModeltapError
 from modeltap.proxy_report import ProxyReport
 from modeltap_cli import checkup, proxies, terminal
 from modeltap_cli.checkup import Finding, Level
-from modeltap_cli.connection import Connection
 from modeltap_cli.options import client_option, config_option, data_dir_option, json_option
 from modeltap_cli.running.leftovers import waiting_bytes
 from modeltap_cli.showing.prose import hanging
@@ -42,7 +41,7 @@ _CONNECT_SECONDS = 10
 @json_option
 @client_option
 def doctor(
-    client: Connection, contact: bool, config: Path | None, data_dir: Path, as_json: bool
+    client: Client, contact: bool, config: Path | None, data_dir: Path, as_json: bool
 ) -> None:
     """Check the settings, the collector, the proxies and the last hour's calls.
 
@@ -64,7 +63,7 @@ def doctor(
 
 
 def _findings(
-    client: Connection, path: Path | None, data_dir: Path, contact: bool
+    client: Client, path: Path | None, data_dir: Path, contact: bool
 ) -> Iterator[Finding]:
     try:
         config = load_config(path)

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import click
 
-from modeltap.client import CollectorError
+from modeltap.client import Client, CollectorError
 from modeltap.config import load_config
-from modeltap.config.loading import find_config
+from modeltap.config_file import find_config
 from modeltap.errors import ModeltapError
 from modeltap.proxy_report import ProxyReport
 from modeltap_cli import proxies
-from modeltap_cli.connection import Connection
 from modeltap_cli.options import client_option, config_option, data_dir_option
 from modeltap_cli.running import codex, process
 from modeltap_cli.running.destinations import destinations
@@ -29,7 +28,7 @@ from modeltap_cli.terminal import note
 @data_dir_option
 @client_option
 def run(
-    client: Connection, command: Sequence[str], app: str | None, config: Path | None, data_dir: Path
+    client: Client, command: Sequence[str], app: str | None, config: Path | None, data_dir: Path
 ) -> None:
     """Run a command with its base URLs pointed at the proxy.
 
@@ -73,7 +72,7 @@ def run(
     process.exit_as(status)
 
 
-def _reports(client: Connection, notes: list[str]) -> list[ProxyReport] | None:
+def _reports(client: Client, notes: list[str]) -> list[ProxyReport] | None:
     try:
         return proxies.reported(proxies.collector_status(client))
     except CollectorError as error:

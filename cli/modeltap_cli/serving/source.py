@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from modeltap.config import Config, load_config
-from modeltap.config.loading import DEFAULT_FILE, find_config
 from modeltap.config.section import named_files
+from modeltap.config_file import DEFAULT_FILE, find_config
 from modeltap.errors import ModeltapError
 from modeltap.user_code import forget_functions
 

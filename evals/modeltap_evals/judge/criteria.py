@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from modeltap.config.judge import AppJudgeConfig, Rubric, Rule
+from modeltap.config.judge import RUBRIC, AppJudgeConfig, Rubric, Rule, passes
 from modeltap_evals.judge.facts import read_facts
 
-PREFIX = "judge."  # of every score's name, so that none replaces a check's or a person's
 OVERALL = "overall"
-RUBRIC = "rubric"
 # Raise it when the wording of the judge's instructions changes: scores then start a new series.
 _WORDING = 1
 
@@ -85,11 +83,7 @@ class Criteria:
         return [criterion.name for criterion in self.each] + ([RUBRIC] if self.rubric else [])
 
     def passes(self, name: str, value: float) -> bool:
-        if name == RUBRIC:
-            return value == 1
-        if self.rubric and any(dimension.name == name for dimension in self.rubric.dimensions):
-            return value >= self.rubric.pass_mark
-        return value >= self.pass_mark
+        return passes(name, value, self.pass_mark, self.rubric)
 
     def series(self, name: str, model: str) -> str:
         """Changes with the model and with the wording of what is scored.

@@ -9,13 +9,13 @@ from typing import Literal
 
 from modeltap.call import Outcome
 from modeltap.config import Config
-from modeltap.config.judge import JudgeConfig
+from modeltap.config.judge import RUBRIC, JudgeConfig
 from modeltap.messages import Message
 from modeltap.models.names import parse_name
-from modeltap.scores import Score
+from modeltap.scores import JUDGE_PREFIX, Score
 from modeltap_evals.judge import questions
 from modeltap_evals.judge.backends import AnthropicModel, OpenAIModel
-from modeltap_evals.judge.criteria import OVERALL, PREFIX, RUBRIC, Criteria
+from modeltap_evals.judge.criteria import OVERALL, Criteria
 from modeltap_evals.judge.destination import Destination, judge_settings
 from modeltap_evals.judge.material import clipped, conversation, shown
 from modeltap_evals.judge.model import FailureKind, JudgeError, JudgeModel, Question, Usage
@@ -44,7 +44,7 @@ class Judgement:
     exchanges: list[tuple[Question, str]] = field(default_factory=list)  # as asked and answered
 
     def score(self, name: str = OVERALL) -> Score | None:
-        return next((score for score in self.scores if score.name == PREFIX + name), None)
+        return next((score for score in self.scores if score.name == JUDGE_PREFIX + name), None)
 
 
 class Judge:
@@ -181,7 +181,7 @@ class Judge:
     ) -> Score:
         model = judgement.usages[0].model if judgement.usages else self.settings.model
         return Score(
-            name=PREFIX + name,
+            name=JUDGE_PREFIX + name,
             value=value,
             status="unscored" if value is None else "scored",
             reason=reason,

@@ -14,12 +14,12 @@ from modeltap.client import Client, CollectorError
 from modeltap.dialects import dialect_named
 from modeltap.errors import ModeltapError
 from modeltap.messages import Message, Text, text_or_json
+from modeltap.scores import JUDGE_PREFIX, MARK
 from modeltap.tables import Row, read_table
-from modeltap_evals.judge.criteria import OVERALL, PREFIX
+from modeltap_evals.judge.criteria import OVERALL
 from modeltap_evals.judge.recorded import Reply, look_up, read_reply, why_unreadable
 
 MAX_LABELS = 5000
-MARK = "mark"  # the name of the feedback that the pages send
 _COLUMNS = {
     "label": ("label", "human label", "human", "verdict", "pass", "passed", "pass/fail", "mark"),
     "reply": ("reply", "output", "response", "answer", "completion", "assistant"),
@@ -73,7 +73,7 @@ def read_labels(path: Path, client: Client | None = None) -> Labels:
         if not row.text("label").strip():
             labels.skipped.append(f"{place}: it has no label")
             continue
-        rule = re.sub(r"\s+", "-", row.text("rule").strip().lower()).removeprefix(PREFIX)
+        rule = re.sub(r"\s+", "-", row.text("rule").strip().lower()).removeprefix(JUDGE_PREFIX)
         example = Example(place, _reply(row, client), _verdict(row), rule or OVERALL)
         if example.passes and not example.reply.message.parts:
             raise row.error(f"it passes, but has no reply in a column named {_names('reply')}")

@@ -9,9 +9,9 @@ from modeltap.client import Client
 from modeltap.config import Config
 from modeltap.config.judge import AppJudgeConfig, Rule
 from modeltap.models.prices import Prices
+from modeltap.scores import JUDGE_PREFIX
 from modeltap_evals import judge as judges
 from modeltap_evals.judge import Criteria, Judge, Judgement, JudgeModel, Question
-from modeltap_evals.judge.criteria import PREFIX
 from modeltap_evals.judge.rules import drawn_rules
 from modeltap_evals.replay.answers import Answer, Failure
 from modeltap_evals.replay.directory import RunDirectory, call_key
@@ -68,7 +68,7 @@ class Judging:
             ),
         )
         for score in judgement.scores:
-            name = score.name.removeprefix(PREFIX)
+            name = score.name.removeprefix(JUDGE_PREFIX)
             if score.value is not None:
                 metric = Metric(
                     score.name, "Passes the judge", deterministic=False, demands=name == "overall"
