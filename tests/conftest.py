@@ -1,3 +1,4 @@
+import gc
 import signal
 import uuid
 from contextlib import ExitStack, suppress
@@ -24,6 +25,12 @@ settings.load_profile("seeded")
 # inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+# The SDKs' types are millions of objects, which every full collection would visit.
+gc.set_threshold(20_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
