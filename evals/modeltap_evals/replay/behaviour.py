@@ -1,6 +1,6 @@
 """Marks that need no check or judge: the tool or class chosen, and how the answer ended."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from modeltap.dialects.decoding import decode_or_none
@@ -9,7 +9,7 @@ from modeltap_evals.replay.answers import Answer, Response, known_sum
 from modeltap_evals.replay.arguments import mark_arguments
 from modeltap_evals.replay.marks import Marks
 from modeltap_evals.replay.scenes import NONE, Scene
-from modeltap_evals.words import holds, is_short, words
+from modeltap_evals.words import holds, is_short, telling_symbols, words
 
 _NO_ANSWER = "(no answer)"
 
@@ -17,13 +17,16 @@ _NO_ANSWER = "(no answer)"
 class Classes:
     """The dataset's labels, however an answer spells them."""
 
-    def __init__(self, labels: Iterable[str]) -> None:
-        self._by_words = {words(label) or (label,): label for label in sorted(labels)}
+    def __init__(self, labels: Collection[str]) -> None:
+        self._symbols = telling_symbols(labels)
+        self._by_words = {
+            words(label, self._symbols) or (label,): label for label in sorted(labels)
+        }
         self._lengths = sorted({len(spelling) for spelling in self._by_words}, reverse=True)
         self._openers = {spelling[0] for spelling in self._by_words}
 
     def named(self, text: str) -> str | None:
-        return self._by_words.get(words(text) or (text.strip(),))
+        return self._by_words.get(words(text, self._symbols) or (text.strip(),))
 
     def of(self, answer: Answer, hoped: str) -> str:
         """The tool that it calls, else the label in its JSON, else the only one in its words."""
@@ -41,7 +44,7 @@ class Classes:
             return label
         # To say "I could resend_invoice" is not to call it.
         offered = {self.named(name) for name in answer.prompts[0].tools}
-        mentioned = self._mentioned(words(text)) - offered - {self.named(NONE)}
+        mentioned = self._mentioned(words(text, self._symbols)) - offered - {self.named(NONE)}
         return mentioned.pop() if len(mentioned) == 1 else self.named(NONE) or NONE
 
     def _mentioned(self, said: tuple[str, ...]) -> set[str]:
