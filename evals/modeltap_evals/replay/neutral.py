@@ -1,17 +1,22 @@
 """Conversations apart from any provider: for an entry point, and for cases never recorded."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from msgspec.structs import replace
 
 from modeltap.dialects import Json
-from modeltap.dialects.shapes import as_object, objects
-from modeltap.messages import Message, system_prompt_of, text_or_json
+from modeltap.dialects.openai_common import read_block
+from modeltap.dialects.parts import read_content
+from modeltap.dialects.shapes import as_object, as_text, objects
+from modeltap.messages import Media, Message, Other, Part, Text, system_prompt_of, text_or_json
 from modeltap_evals.case import Endpoint, Request
-from modeltap_evals.replay.scenes import read_prompt
+from modeltap_evals.replay.answers import Failure
 
 _ANTHROPIC = Endpoint(upstream="anthropic", dialect="anthropic.messages", path="/v1/messages")
 _ANTHROPIC_MAX_TOKENS = 4096  # it has no default
+_INLINE_IMAGE = re.compile(r"data:(image/(?:jpeg|png|gif|webp));base64,")
 
 
 def chat_messages(messages: Iterable[Message]) -> list[Json]:
@@ -56,13 +61,13 @@ def addressed(request: Request, upstream: str) -> Request:
 
 
 def _for_anthropic(request: Request) -> Request:
-    messages = read_prompt(request).messages
+    messages = [request.dialect.read_message(item) for item in request.history]
     system = system_prompt_of(messages)
     # The API joins neighbouring messages of one role, such as several results.
     history = [
         {"role": "assistant" if message.role == "assistant" else "user", "content": blocks}
-        for message in messages
-        if message.role != "system" and (blocks := _anthropic_blocks(message))
+        for item, message in zip(request.history, messages, strict=True)
+        if (blocks := _anthropic_blocks(item, message))
     ]
     functions = [as_object(tool.get("function")) or tool for tool in objects(request.tools)]
     tools = [
@@ -74,14 +79,41 @@ def _for_anthropic(request: Request) -> Request:
     return Request(_ANTHROPIC, history, True, system or None, tools or None, options)
 
 
-def _anthropic_blocks(message: Message) -> list[Json]:
-    blocks: list[Json] = [
-        {"type": "tool_result", "tool_use_id": result.id, "content": text_or_json(result.response)}
-        for result in message.tool_results
-    ]
-    if message.text:
-        blocks.append({"type": "text", "text": message.text})
-    return blocks + [
+def _anthropic_blocks(item: Any, message: Message) -> list[Json]:
+    """`item` is the message as it was written, which alone has its images' data."""
+    content = item.get("content") if isinstance(item, dict) else item
+    if message.role == "system" or as_object(item).get("audio"):
+        _refuse_media(message.parts)
+    if message.role == "system":
+        return []
+    for result in message.tool_results:
+        has_media = any(isinstance(part, Media) for part in read_content(content, read_block))
+        given = list(_anthropic_content(content)) if has_media else text_or_json(result.response)
+        return [{"type": "tool_result", "tool_use_id": result.id, "content": given}]
+    return list(_anthropic_content(content)) + [
         {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
         for call in message.tool_calls
     ]
+
+
+def _anthropic_content(content: Any) -> Iterator[Json]:
+    for block in content if isinstance(content, list) else [content]:
+        image = as_object(block).get("image_url")
+        url = as_text(as_object(image).get("url") or image)
+        if inline := _INLINE_IMAGE.match(url):
+            source = {"type": "base64", "media_type": inline[1], "data": url[inline.end() :]}
+            yield {"type": "image", "source": source}
+        elif url.startswith(("http://", "https://")):
+            yield {"type": "image", "source": {"type": "url", "url": url}}
+        else:
+            parts = read_content(block, read_block)
+            _refuse_media(parts)
+            yield from ({"type": "text", "text": p.content} for p in parts if isinstance(p, Text))
+
+
+def _refuse_media(parts: list[Part]) -> None:
+    """Without it, the model would answer another question."""
+    for part in parts:
+        if isinstance(part, Media) or (isinstance(part, Other) and part.kind != "refusal"):
+            kind = part.media_type if isinstance(part, Media) else part.kind
+            raise Failure("unreplayable", f"Its {kind} content cannot be sent to Anthropic.")
