@@ -123,3 +123,24 @@ def test_a_reply_or_message_is_read_as_each_sdk_gives_it():
     message = calling("refund", {"id": 7})["choices"][0]["message"]
     assert read_returned(message).message.tool_calls[0].arguments == {"id": 7}
     assert read_returned({"choices": ["a"]}).message.text == '{"choices":["a"]}'
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        {"text": "Sure", "label": "billing"},
+        {"text": "Sure", "label": "billing", "model": "Civic", "cost_usd": 0.5},
+        {"text": "Sure", "outcome": "billing"},
+        {"text": ["billing"]},
+    ],
+)
+def test_a_structured_answer_may_have_a_text_of_its_own(answer):
+    response = read_returned(answer)
+    assert json.loads(response.message.text) == answer
+    assert (response.model, response.cost_usd) == (None, answer.get("cost_usd"))
+
+
+def test_a_message_may_have_fields_that_modeltap_does_not_read():
+    assert read_returned({"content": "Hi", "tool_calls": [], "id": "m"}).message.text == "Hi"
+    called = read_returned({"text": "Hi", "tool_calls": [{"name": "refund"}], "id": "m"})
+    assert (called.message.text, called.outcome) == ("Hi", "tool_call")

@@ -1,6 +1,6 @@
 """Reads what an entry point returns: text, modeltap's own fields, or a provider's reply."""
 
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from msgspec import Struct
@@ -16,6 +16,9 @@ from modeltap.dialects.parts import tool_call
 from modeltap.dialects.shapes import as_object, first_object
 from modeltap.messages import Message, Part, Text, text_or_json
 from modeltap_evals.replay.answers import Response
+
+# A structured answer may well have a model or an outcome of its own, but hardly these.
+_USAGE = ("input_tokens", "output_tokens", "cost_usd")
 
 
 class _Returned(Struct):
@@ -56,12 +59,25 @@ def read_returned(output: Any) -> Response:
         return Response.of(
             Message("assistant", [Text(text_or_json(output))] if output != "" else [])
         )
+    if _is_structured_answer(fields):
+        fields = {name: fields.get(name) for name in _USAGE} | {"text": text_or_json(output)}
     returned = msgspec.convert(fields, _Returned)
     response = Response.of(Message("assistant", _parts(returned)))
     response.outcome = returned.outcome or response.outcome
     response.model, response.cost_usd = returned.model, returned.cost_usd
     response.input_tokens, response.output_tokens = returned.input_tokens, returned.output_tokens
     return response
+
+
+def _is_structured_answer(fields: Json) -> bool:
+    """It has a `text`, but also something that modeltap's own form would lose."""
+    if "text" not in fields or fields.get("tool_calls") or fields.get("role") == "assistant":
+        return False
+    return not (
+        fields.keys() <= set(_Returned.__struct_fields__)
+        and isinstance(fields["text"], str | None)
+        and fields.get("outcome") in (None, *get_args(Outcome))
+    )
 
 
 def _dialect_of(fields: Json) -> Dialect | None:
