@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import os
 import subprocess
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -12,6 +13,8 @@ from typing import Any
 import msgspec
 
 from modeltap_evals.datasets import Dataset
+from modeltap_evals.datasets.files import stamp
+from modeltap_evals.replay.directory import _FILES, FINGERPRINT
 from modeltap_evals.replay.entry_point import function_name, function_of, is_url
 from modeltap_evals.replay.plan import Plan
 from modeltap_evals.replay.settings import Function, Variant
@@ -38,9 +41,16 @@ def fingerprint(dataset: Dataset, plan: Plan) -> dict[str, Any]:
     }
     # A provider's answer depends on the request alone; an entry point's on the code around it.
     has_entry = any(variant.entry for variant in plan.variants.values())
-    code = (commit, uncommitted) if has_entry else None
+    untracked = _untracked(dataset.path) if has_entry else {}
+
+    def identity(without: set[Path | None]) -> str:
+        stamps = [each for path, each in untracked.items() if path not in without]
+        return _digest((compared, (commit, uncommitted, *stamps) if has_entry else None))
+
+    # A run may be graded again by a new metric, whose file was or was not there at its start.
+    whole, without_metrics = identity(set()), identity(set(map(_file, settings.metrics)))
     return {
-        "identity": _digest((compared, code)),
+        "identity": whole if _holds_run(settings.out, whole) else without_metrics,
         "started_at": datetime.now(UTC).isoformat(timespec="seconds"),
         "commit": commit,
         "uncommitted_changes": None if commit is None else bool(uncommitted),
@@ -66,10 +76,43 @@ def _variant(variant: Variant) -> dict[str, Any]:
     return facts
 
 
-def _source(function: Function) -> str | None:
+def _file(function: Function) -> Path | None:
     with suppress(OSError, TypeError):
-        return _digest(Path(inspect.getfile(inspect.unwrap(function_of(function)))).read_bytes())
+        return Path(inspect.getfile(inspect.unwrap(function_of(function)))).resolve()
     return None
+
+
+def _source(function: Function) -> str | None:
+    with suppress(OSError):
+        return _digest(file.read_bytes()) if (file := _file(function)) else None
+    return None
+
+
+def _untracked(dataset: Path) -> dict[Path, object]:
+    """Each file's name, time and size. Not those that a run writes, or none could be resumed."""
+    top = Path(_git("rev-parse", "--show-toplevel") or ".")
+    skipped = [f"--exclude={pattern}" for pattern in (*_FILES, "*.pyc", "*.log", "nohup.out")]
+    listed = _git("-C", str(top), "ls-files", "-z", "--others", "--exclude-standard", *skipped)
+    # The dataset has its version, and this command's output may be going to a file.
+    known = {_inode(each) for each in (dataset, 1, 2)}
+    return {
+        path: (name, stamp(path))
+        for name in (listed or "").split("\0")
+        if name and _inode(path := top / name) not in known
+    }
+
+
+def _inode(file: Path | int) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = os.fstat(file) if isinstance(file, int) else file.stat()
+        return status.st_dev, status.st_ino
+    return None
+
+
+def _holds_run(folder: Path | None, identity: str) -> bool:
+    with suppress(OSError):
+        return folder is not None and identity.encode() in Path(folder, FINGERPRINT).read_bytes()
+    return False
 
 
 def _lock_files() -> dict[str, str]:
