@@ -10,6 +10,7 @@ from typing import IO, Literal
 from modeltap.errors import ModeltapError
 from modeltap_evals.case import Case, Expectations, Split, decode_case, encode_case
 from modeltap_evals.datasets import files
+from modeltap_evals.datasets.own_file import RowIds
 from modeltap_evals.datasets.splits import USUAL_SHARES, Shares, deal
 from modeltap_evals.datasets.survey import has_expectations
 
@@ -40,10 +41,12 @@ class Draft:
             raise ModeltapError(
                 f"{self.path} exists: `modeltap dataset add` extends it, and --replace starts anew."
             )
+        row_ids = RowIds()
         for number, case in files.read_cases(self.path) if self._stamp else ():
             self._frozen.setdefault(_conversation(case), case.split or "train")
             if self._keeps_lines:
                 self._lines[case.id] = number
+                self._lines.setdefault(row_ids.of_stored(case), number)
                 self.is_ids_only |= case.ids_only
                 self._count(case)
         self.conversations.update(self._categories)

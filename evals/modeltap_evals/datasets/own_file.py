@@ -38,6 +38,7 @@ _COLUMNS = {
     **{name: (name,) for name in (*_LISTS, *_STRUCTURES, "split", "expected_from")},
 }
 _SPLITS = {"training": "train", "val": "validation", "valid": "validation", "dev": "validation"}
+_BY_WORDING = re.compile(r"([0-9a-f]{12})(?:-\d+)?")
 
 
 @dataclass
@@ -46,6 +47,24 @@ class OwnFile:
     repeats: int = 0  # rows that were the same as an earlier one
     unmasked: int = 0  # rows that expect an address or number which their input lacks
     unused_columns: list[str] = field(default_factory=list)
+
+
+class RowIds:
+    """Names rows that have no id by all that the model is given, and numbers those alike."""
+
+    def __init__(self) -> None:
+        self._given = Counter[str]()
+
+    def give(self, wording: str, case: Case) -> str:
+        setting = (case.system, case.tools, case.state)
+        name = wording if setting == (None, [], None) else _digest(wording, *setting)
+        self._given[name] += 1
+        return f"{name}-{self._given[name]}".removesuffix("-1")
+
+    def of_stored(self, case: Case) -> str:
+        """The id that its row would get. Up to 0.3.0, ids came from the wording alone."""
+        found = _BY_WORDING.fullmatch(case.id)
+        return self.give(found[1], case) if found else case.id
 
 
 def read_provenance(text: str) -> Provenance:
@@ -66,7 +85,7 @@ def read_own_file(path: Path, *, expected_from: str = "person", mask: bool = Tru
     seen: set[bytes] = set()
     lines: dict[str, int] = {}
     renamed: dict[str, str] = {}
-    wordings = Counter[str]()
+    ids = RowIds()
     unused: dict[str, None] = {}
     for row in rows:
         case = _case(row)
@@ -84,14 +103,13 @@ def read_own_file(path: Path, *, expected_from: str = "person", mask: bool = Tru
             continue
         seen.add(whole)
         # From the content, so that adding the file again finds its cases, edited or not.
-        wording = hashlib.sha256(msgspec.json.encode((case.input, case.messages))).hexdigest()[:12]
-        wordings[wording] += 1
+        wording = _digest(case.input, case.messages)
         if mask and personal_data.find(case.id):
             case.id = ""
         if mask and personal_data.find(given := case.conversation_id or ""):
             case.conversation_id = renamed.setdefault(given, wording)
         case.conversation_id = case.conversation_id or wording
-        case.id = case.id or f"{wording}-{wordings[wording]}".removesuffix("-1")
+        case.id = case.id or ids.give(wording, case)
         if (first := lines.setdefault(case.id, row.line)) != row.line:
             raise row.error(f"line {first} has the id {case.id} too")
         found.cases.append(case)
@@ -99,6 +117,10 @@ def read_own_file(path: Path, *, expected_from: str = "person", mask: bool = Tru
         _spell_alike(found.cases, name)
     found.unused_columns = list(unused)
     return found
+
+
+def _digest(*values: Any) -> str:
+    return hashlib.sha256(msgspec.json.encode(values)).hexdigest()[:12]
 
 
 def _case(row: Row) -> Case:
