@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from modeltap_evals.replay import marks
-from modeltap_evals.replay.answers import known_sum
+from modeltap_evals.replay.answers import Response, known_sum
 from modeltap_evals.replay.marks import Metric
 from modeltap_evals.replay.scenes import NONE, Scene
 from modeltap_evals.replay.settings import BASELINE, CANDIDATE, CONTROL
@@ -41,12 +41,24 @@ class Count:
     completed: int = 0
     answers_usd: float | None = 0  # without the calls of trials that failed
     seconds: "array[float]" = field(default_factory=lambda: array("d"))
+    responses: int = 0
     input_tokens: int | None = None
     output_tokens: int | None = None
     models: set[str] = field(default_factory=set)
     tools: Counter[str] = field(default_factory=Counter)
     classes: Counter[tuple[str, str]] = field(default_factory=Counter)
     recorded_tools: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def add_tokens(self, response: Response) -> None:
+        """A total is unknown before the first response, and after one that does not say."""
+
+        def plus(total: int | None, more: int | None) -> int | None:
+            known = known_sum((total if self.responses else 0, more))
+            return None if known is None else int(known)
+
+        self.input_tokens = plus(self.input_tokens, response.input_tokens)
+        self.output_tokens = plus(self.output_tokens, response.output_tokens)
+        self.responses += 1
 
 
 class Tally:
@@ -122,9 +134,7 @@ class Tally:
             count.seconds.append(latency.value)
         for response in answer.responses:
             count.models |= {response.model} if response.model else set()
-            if response.input_tokens is not None and response.output_tokens is not None:
-                count.input_tokens = (count.input_tokens or 0) + response.input_tokens
-                count.output_tokens = (count.output_tokens or 0) + response.output_tokens
+            count.add_tokens(response)
         if marks.TOOL_USE.name in given.given:
             count.tools.update([call.name for call in answer.tool_calls] or [NONE])
         if given.classes:
