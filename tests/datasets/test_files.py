@@ -101,6 +101,7 @@ def test_test_cases_stay_closed_unless_asked_for(repository):
     for words in ("show set", "show set --json", "list", "list --json"):
         assert "okapi" not in repository.run(words).output
     assert "--split test" in repository.refusal("show set t")
+    assert "--split all" in repository.refusal("show set line-1 --split train")
     assert "okapi" in repository.run("show set t --split test").stdout
 
 

@@ -52,7 +52,8 @@ class Dataset:
     def case(self, case_id: str) -> Case:
         for _, case in files.read_cases(self.path):
             if case.id == case_id and not self._is_open(case):
-                raise ModeltapError(f"Case {case_id} stays closed without --split {case.split}.")
+                split = case.split or "all"
+                raise ModeltapError(f"Case {case_id} stays closed without --split {split}.")
             if case.id == case_id:
                 return next(self._resolved(iter([case]))) if case.ids_only else case
         raise ModeltapError(f"{self.path} has no case {case_id}.")
