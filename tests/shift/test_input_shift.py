@@ -161,6 +161,20 @@ def test_a_lasting_shift_keeps_its_start_in_its_words_and_links(shared):
     assert cause["calls"] == pytest.approx(listed, rel=0.1)
 
 
+def test_where_few_have_a_category_the_alert_and_the_overview_are_about_those(shared):
+    app = App(shared, "partly")
+    app.send(USUAL, 200, hours=(24, 0))
+    app.categories = True
+    app.send(USUAL, 200, hours=(96, 24))
+    app.send(["billing"], 70, hours=(24, 0))
+    finding = app.check()[0]["category_mix"]
+    [cause] = finding.causes
+    listed = shared.get("/api/calls/count", **cause.filter)["total"]
+    assert cause.calls == pytest.approx(listed, abs=2)
+    assert "of categorised conversations" in finding.summary
+    assert shared.get("/api/apps/partly/shift")["dimension"] == "category"
+
+
 def test_without_content_only_categories_are_watched(shared):
     app = App(shared, "private", categories=True)
     app.send(["billing"], 200)

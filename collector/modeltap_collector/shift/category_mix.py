@@ -39,12 +39,18 @@ class Labelled:
         return compare_mix(days, now, false_alarm_rate)
 
 
+def has_categories(sample: Sequence[Sampled]) -> bool:
+    """Whether the mix goes by the caller's categories, and not by topics."""
+    given = sum(bool(each.category) for each in sample)
+    return given >= FEWEST_RECENT or 2 * given > len(sample)
+
+
 def labelled(windows: Windows) -> Labelled | None:
     """None where too few conversations have a category or a topic."""
     recent, earlier = _without_flood(windows.recent, windows.earlier)
     samples = [[each for each in sample if each.category] for sample in (recent, earlier)]
     dimension, labels = "category", [each.category for sample in samples for each in sample]
-    if not _suffice(*samples):
+    if not (has_categories(recent) and _suffice(*samples)):
         samples = [[each for each in sample if each.terms] for sample in (recent, earlier)]
         if not _suffice(*samples):
             return None
@@ -68,12 +74,15 @@ def find(windows: Windows, given: Labelled, false_alarm_rate: float) -> Finding 
     first = moved[0]
     finding = windows.finding(SIGNAL, given.recent, given.now == first, float(mix.before[first]))
     lately = given.now[[each.started_at >= finding.since for each in given.recent]]
+    # `given` holds only the conversations that have a label.
+    window = [each for each in windows.recent if each.started_at >= finding.since]
+    weight = finding.calls / len(window)
     causes = [
         Cause(
             dimension=given.dimension,
             value=given.names[n],
             share=float(2 * abs(moves[n]) / np.abs(moves).sum()),
-            calls=round(float(np.mean(lately == n)) * finding.calls),
+            calls=round(int(np.sum(lately == n)) * weight),
             filter=finding.filter | {given.dimension: given.names[n]},
         )
         for n in moved[:MOST_CAUSES]
@@ -83,7 +92,10 @@ def find(windows: Windows, given: Labelled, false_alarm_rate: float) -> Finding 
     newest = np.flatnonzero(given.now == first)[::-1][:_EXAMPLES]
     finding.examples = windows.traffic.texts([given.recent[n] for n in newest])
     subject = f"{given.dimension.capitalize()} {given.names[first][:_LONGEST_NAME]!r}"
-    return put_in_words(finding, subject, causes)
+    whole, categorised = "conversations", sum(bool(each.category) for each in window)
+    if given.dimension == "category" and categorised < len(window):
+        whole, finding.calls = "categorised conversations", round(categorised * weight)
+    return put_in_words(finding, subject, causes, whole)
 
 
 def _suffice(recent: Sequence[Sampled], earlier: Sequence[Sampled]) -> bool:

@@ -10,6 +10,7 @@ from modeltap.errors import ModeltapError
 from modeltap.references import MAX_INPUTS, read_reference
 from modeltap_collector.api import ApiError, Arguments, Moment
 from modeltap_collector.collector import Collector
+from modeltap_collector.shift.category_mix import has_categories
 from modeltap_collector.shift.reference import Comparison, compare
 from modeltap_collector.shift.samples import DAY, Sampled, Traffic
 from modeltap_collector.shift.terms import Bags
@@ -42,7 +43,7 @@ class Overview(Struct):
     until: datetime
     conversations: int
     sampled: int
-    dimension: str  # "category" where the caller gives most conversations one, else "topic"
+    dimension: str  # "category" where the caller gives enough conversations one, else "topic"
     mix: list[Share]
     reference: Comparison | None  # where the app's settings name one
 
@@ -84,11 +85,11 @@ def _overview(traffic: Traffic, since: datetime) -> Overview:
     past = Traffic(traffic.store, traffic.app, traffic.environment, since)
     earliest = max(since - (traffic.end - since), datetime.fromtimestamp(0, UTC))
     (conversations, now), (_, before) = traffic.draw(since, _SAMPLE), past.draw(earliest, _SAMPLE)
-    has_categories = 2 * sum(bool(each.category) for each in now) > len(now)
+    dimension = "category" if has_categories(now) else "topic"
     topics = Topics.load(traffic.store, traffic.app)
 
     def counted(sample: list[Sampled]) -> Counter[str]:
-        if has_categories:
+        if dimension == "category":
             return Counter(each.category for each in sample)
         return Counter(topics.names(Bags.of([each.terms for each in sample])))
 
@@ -100,5 +101,4 @@ def _overview(traffic: Traffic, since: datetime) -> Overview:
         )
         for name in (names[:_MOST_SHARES] if now else ())
     ]
-    dimension = "category" if has_categories else "topic"
     return Overview(since, traffic.end, conversations, len(now), dimension, mix, None)

@@ -93,9 +93,11 @@ class Sampler:
         return Windows(traffic, start, recent, earlier)
 
 
-def put_in_words(finding: Finding, subject: str, causes: Sequence[Cause]) -> Finding:
+def put_in_words(
+    finding: Finding, subject: str, causes: Sequence[Cause], whole: str = "conversations"
+) -> Finding:
     finding.causes = list(causes)
-    move = f"{finding.before:.1%} → {finding.after:.1%} of conversations"
+    move = f"{finding.before:.1%} → {finding.after:.1%} of {whole}"
     finding.summary = f"{subject} {move} {_period(finding)}"
     return finding
 
@@ -104,9 +106,11 @@ def start_at(finding: Finding, since: datetime, traffic: Traffic) -> None:
     """One look sees only its own window. Give the finding the start that its alert has."""
     if since == finding.since:
         return
-    move, calls = finding.summary.removesuffix(_period(finding)), traffic.conversations(since)
+    move = finding.summary.removesuffix(_period(finding))
+    growth = traffic.conversations(since) / max(traffic.conversations(finding.since), 1)
+    calls = round(finding.calls * growth)
     for cause in finding.causes:
-        cause.calls = round(cause.calls * calls / max(finding.calls, 1))
+        cause.calls = round(cause.calls * growth)
         cause.filter["since"] = since.isoformat()
     finding.since, finding.calls, finding.filter["since"] = since, calls, since.isoformat()
     finding.summary = move + _period(finding)
