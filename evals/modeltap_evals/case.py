@@ -16,6 +16,7 @@ from modeltap.dialects import Dialect, Json, dialect_named, join_request
 
 FORMAT_VERSION = 1
 RESENT_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
+TERM_LISTS = ("must_mention", "forbidden_references", "must_not_invent")  # of `Expectations`
 
 Split = Literal["train", "validation", "test"]
 
@@ -106,6 +107,10 @@ class Case(Expectations, kw_only=True):
     tools: list[Json] = []  # as Chat Completions writes them
 
     version: int = FORMAT_VERSION
+
+    @property
+    def conversation(self) -> str:
+        return self.conversation_id or self.id
 
     @property
     def is_recorded(self) -> bool:

@@ -19,6 +19,7 @@ from modeltap.dialects import (
 from modeltap.dialects.base import Json, Reply, StreamDecoder
 from modeltap.dialects.openai_common import OpenAiDialect, read_block
 from modeltap.dialects.parts import (
+    flat_tools,
     media_part,
     message_of,
     named_schemas,
@@ -29,7 +30,7 @@ from modeltap.dialects.parts import (
     text_part,
     tool_call,
 )
-from modeltap.dialects.shapes import as_name, as_object, as_text, first_object, objects
+from modeltap.dialects.shapes import as_name, as_text, first_object, objects
 from modeltap.messages import Message, Other, Part, Reasoning, ToolResult
 
 # Instrumentations pass a provider's word on, or the conventions', in either letter case.
@@ -71,8 +72,7 @@ class Otel(OpenAiDialect):
         return Message("system", read_content(system, _read_part))
 
     def tool_schemas(self, tools: Any) -> dict[str, Json | None]:
-        flat = [as_object(tool.get("function")) or tool for tool in objects(tools)]
-        return named_schemas(flat, "parameters", "input_schema")
+        return named_schemas(flat_tools(tools), "parameters", "input_schema")
 
     def read_reply(self, body: Json, headers: Mapping[str, str]) -> Reply:
         first = first_object(body.get("messages"))

@@ -6,7 +6,7 @@ from typing import Any
 from modeltap.call import Outcome
 from modeltap.dialects.base import Json
 from modeltap.dialects.decoding import DECODE_ERRORS, decode_json
-from modeltap.dialects.shapes import as_name, as_text
+from modeltap.dialects.shapes import as_name, as_object, as_text, objects
 from modeltap.messages import Media, Message, Other, Part, Role, Text, ToolCall, ToolResult
 
 _ROLES: dict[str, Role] = {
@@ -114,6 +114,11 @@ def outcome_of(reason: str | None, outcomes: Mapping[str, Outcome], message: Mes
             if type(part) is ToolCall:
                 return "tool_call"
     return outcome
+
+
+def flat_tools(tools: Any) -> list[Json]:
+    """Each tool's own fields, which Chat Completions nests under `function`."""
+    return [as_object(tool.get("function")) or tool for tool in objects(tools)]
 
 
 def named_schemas(tools: list[Json], *schema_fields: str) -> dict[str, Json | None]:

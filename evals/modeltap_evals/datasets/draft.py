@@ -43,7 +43,7 @@ class Draft:
             )
         row_ids = RowIds()
         for number, case in files.read_cases(self.path) if self._stamp else ():
-            self._frozen.setdefault(_conversation(case), case.split or "train")
+            self._frozen.setdefault(case.conversation, case.split or "train")
             if self._keeps_lines:
                 self._lines[case.id] = number
                 self._lines.setdefault(row_ids.of_stored(case), number)
@@ -74,7 +74,7 @@ class Draft:
                 new_ids.add(case.id)
                 self._count(case)
                 if case.split:
-                    self._frozen.setdefault(_conversation(case), case.split)
+                    self._frozen.setdefault(case.conversation, case.split)
                 waiting.write(encode_case(case) + b"\n")
             amended = self._amended(additions, changes.conflicts)
             changes.added, changes.amended = len(new_ids), len(amended)
@@ -86,7 +86,7 @@ class Draft:
         return changes
 
     def _count(self, case: Case) -> None:
-        self._categories.setdefault(_conversation(case), case.category or case.label or "")
+        self._categories.setdefault(case.conversation, case.category or case.label or "")
 
     def _amended(self, additions: dict[int, Case], conflicts: list[str]) -> dict[int, bytes]:
         lines = {}
@@ -104,14 +104,10 @@ class Draft:
             yield line if line.endswith(b"\n") else line + b"\n"
 
 
-def _conversation(case: Case) -> str:
-    return case.conversation_id or case.id
-
-
 def _with_splits(waiting: IO[bytes], splits: dict[str, Split]) -> Iterator[bytes]:
     waiting.seek(0)
     for case in map(decode_case, waiting):
-        case.split = splits[_conversation(case)]
+        case.split = splits[case.conversation]
         yield encode_case(case) + b"\n"
 
 

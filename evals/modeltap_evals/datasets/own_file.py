@@ -14,7 +14,7 @@ from modeltap.dialects import Json
 from modeltap.dialects.openai_chat import CHAT
 from modeltap.privacy import personal_data
 from modeltap.tables import Row, read_table
-from modeltap_evals.case import Case, Provenance, encode_case
+from modeltap_evals.case import TERM_LISTS, Case, Provenance, encode_case
 from modeltap_evals.datasets.masking import mask_case
 from modeltap_evals.datasets.survey import has_expectations
 
@@ -30,12 +30,11 @@ _TEXTS = {
     "tone_notes": ("tone_notes", "tone"),
     "notes": ("notes", "note", "comment"),
 }
-_LISTS = ("must_mention", "forbidden_references", "must_not_invent")
 _STRUCTURES = ("messages", "tools", "turns", "checks", "state", "feedback")
 _COLUMNS = {
     "input": (*_INPUTS, "user_message", "messages"),
     **_TEXTS,
-    **{name: (name,) for name in (*_LISTS, *_STRUCTURES, "split", "expected_from")},
+    **{name: (name,) for name in (*TERM_LISTS, *_STRUCTURES, "split", "expected_from")},
 }
 _SPLITS = {"training": "train", "val": "validation", "valid": "validation", "dev": "validation"}
 _BY_WORDING = re.compile(r"([0-9a-f]{12})(?:-\d+)?")
@@ -143,7 +142,7 @@ def _case(row: Row) -> Case:
 
 def _fields(row: Row) -> Json:
     fields: Json = {name: row.text(name).strip() for name in _TEXTS if name in row.values}
-    fields |= {name: _phrases(row, name) for name in _LISTS if name in row.values}
+    fields |= {name: _phrases(row, name) for name in TERM_LISTS if name in row.values}
     fields |= {name: _structure(row, name) for name in _STRUCTURES if name in row.values}
     if isinstance(given := row.values.get("input"), list):
         fields.setdefault("messages", given)

@@ -30,7 +30,7 @@ class Survey:
 
     def add(self, case: Case) -> None:
         self.cases += 1
-        self.conversations.add(case.conversation_id or case.id)
+        self.conversations.add(case.conversation)
         self.ids_only += case.ids_only
         if case.masked:
             self.masked.update(case.masked)

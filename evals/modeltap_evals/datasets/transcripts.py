@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from modeltap.client import Client
 from modeltap.dialects import Json, dialect_named
-from modeltap.dialects.shapes import as_object, objects
+from modeltap.dialects.parts import flat_tools
 from modeltap.messages import system_prompt_of
 from modeltap.privacy import personal_data
 from modeltap_evals.case import Case, Provenance, Turn
@@ -136,7 +136,7 @@ def make_replayable(case: Case, calls: Sequence[Json]) -> None:
 
 
 def _chat_tools(call: Json) -> list[Json]:
-    flat = [as_object(tool.get("function")) or tool for tool in objects(call["tools"])]
+    flat = flat_tools(call["tools"])
     descriptions = {str(tool.get("name")): tool.get("description") for tool in flat}
     return [
         {

@@ -19,6 +19,7 @@ from modeltap.dialects import Json
 from modeltap.errors import ModeltapError, reason_of
 from modeltap.messages import Message, Text
 from modeltap.recording.exchange import utf8
+from modeltap_evals.case import TERM_LISTS
 from modeltap_evals.replay.answers import Answer, Failure
 from modeltap_evals.replay.entry_point import described, function_name, function_of
 from modeltap_evals.replay.marks import BUILT_IN, TOOL_ARGUMENTS, Marks, Metric
@@ -26,10 +27,10 @@ from modeltap_evals.replay.scenes import Scene
 from modeltap_evals.replay.settings import Settings
 from modeltap_evals.replay.transport import in_thread
 
-_INVENTION = "must_not_invent"
+_MENTION, _FORBIDDEN, _INVENTION = TERM_LISTS
 _ABOUT = {
-    "must_mention": "Says all that it must",
-    "forbidden_references": "Says nothing forbidden",
+    _MENTION: "Says all that it must",
+    _FORBIDDEN: "Says nothing forbidden",
     _INVENTION: "Brings up none of these unless the request does",
 }
 _DEMANDING = ("must_mention", "json_schema")
@@ -71,8 +72,8 @@ class Graders:
         wanted = scene.wanted
         written: list[Json] = []
         for name, kind, terms in (
-            ("must_mention", "must_mention", wanted.must_mention),
-            ("forbidden_references", "forbidden_terms", wanted.forbidden_references),
+            (_MENTION, "must_mention", wanted.must_mention),
+            (_FORBIDDEN, "forbidden_terms", wanted.forbidden_references),
             (_INVENTION, "forbidden_terms", wanted.must_not_invent),
         ):
             if terms:

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from modeltap.dialects import Json
 from modeltap.dialects.openai_common import read_block
-from modeltap.dialects.parts import read_content
-from modeltap.dialects.shapes import as_object, as_text, objects
+from modeltap.dialects.parts import flat_tools, read_content
+from modeltap.dialects.shapes import as_object, as_text
 from modeltap.messages import Media, Message, Other, Part, Text, system_prompt_of, text_or_json
 from modeltap_evals.case import Endpoint, Request
 from modeltap_evals.replay.answers import Failure
@@ -69,11 +69,10 @@ def _for_anthropic(request: Request) -> Request:
         for item, message in zip(request.history, messages, strict=True)
         if (blocks := _anthropic_blocks(item, message))
     ]
-    functions = [as_object(tool.get("function")) or tool for tool in objects(request.tools)]
     tools = [
         {name: function[name] for name in ("name", "description") if name in function}
         | {"input_schema": function.get("parameters") or {"type": "object"}}
-        for function in functions
+        for function in flat_tools(request.tools)
     ]
     options = {"max_tokens": _ANTHROPIC_MAX_TOKENS}
     return Request(_ANTHROPIC, history, True, system or None, tools or None, options)

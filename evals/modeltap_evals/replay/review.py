@@ -30,7 +30,6 @@ class Exhibit:
     case: str
     turn: int
     category: str | None
-    loss: float
     earlier: int  # messages left out before `history`
     history: list[tuple[str, str]]  # role and text
     expected: str | None
@@ -62,7 +61,6 @@ class Review:
             case=scene.case.id,
             turn=scene.number,
             category=scene.case.category,
-            loss=rank[1],
             earlier=max(len(messages) - _MOST_MESSAGES, 0),
             history=[(each.role, _shown(each)) for each in messages[-_MOST_MESSAGES:]],
             expected=scene.wanted.label or scene.wanted.expected,

@@ -7,6 +7,7 @@ from itertools import islice
 from msgspec import Struct
 
 from modeltap.messages import Message, Part, Text, ToolCall
+from modeltap_evals.case import TERM_LISTS
 from modeltap_evals.replay.answers import Answer, Response
 from modeltap_evals.replay.marks import ACCURACY, Metric
 from modeltap_evals.replay.scenes import NONE, Scene
@@ -14,8 +15,6 @@ from modeltap_evals.replay.trials import Stage, Trial
 
 _SCENES = 200
 _JUDGED_SCENES = 3
-# An answer pieced together from a case's own terms can be held only to those terms.
-_FROM_TERMS = ("must_mention", "forbidden_references", "must_not_invent")
 
 
 class GraderTest(Struct):
@@ -63,7 +62,8 @@ def _probes(scene: Scene) -> list[tuple[str, Answer, Sequence[str] | None]]:
         probes.append(("oracle", saying(Text(wanted.expected)), None))
     elif wanted.must_mention:
         terms = [term if isinstance(term, str) else term[0] for term in wanted.must_mention]
-        probes.append(("oracle", saying(Text(". ".join(terms))), _FROM_TERMS))
+        # An answer pieced together from a case's own terms can be held only to those terms.
+        probes.append(("oracle", saying(Text(". ".join(terms))), TERM_LISTS))
     return probes
 
 

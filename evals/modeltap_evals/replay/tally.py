@@ -107,10 +107,9 @@ class Tally:
 
     def _add_row(self, series: Series, scene: Scene, turn: int, values: Values) -> None:
         case = scene.case
-        conversation = case.conversation_id or f"case {case.id}"
         series.rows.extend(
             (
-                self.conversations.setdefault(conversation, len(self.conversations)),
+                self.conversations.setdefault(case.conversation, len(self.conversations)),
                 turn,
                 self.categories.setdefault(case.category, len(self.categories)),
                 *(sum(v) / len(v) if (v := values.get(name)) else math.nan for name in VARIANTS),
