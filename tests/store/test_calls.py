@@ -59,6 +59,7 @@ def names(console, calls, **filters):
         *(({n: "v'1"}, "labelled") for n in ("environment", "release", "user", "category", "tag")),
         ({"outcome": "truncated"}, "cut"),
         ({"parameter": "max_tokens=7"}, "cut"),
+        ({"parameter": "max_tokens"}, "streamed limited swapped cut labelled plain"),
         ({"model": "home-made"}, "swapped"),
         ({"model": "gpt-4o"}, ""),
         ({"model_check": "mismatch"}, "swapped"),

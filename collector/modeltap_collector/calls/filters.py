@@ -47,7 +47,10 @@ class CallFilter(Arguments):
     category: str | None = None
     tag: str | None = None
     tool_set: str | None = Field(None, description="The start of the hash of the tools offered.")
-    parameter: str | None = Field(None, description="A setting, such as max_tokens=256.")
+    parameter: str | None = Field(
+        None,
+        description="A setting, such as max_tokens=256. `NAME` alone: any value. `NAME=`: none.",
+    )
     min_input_tokens: int | None = Field(None, ge=0, lt=2**63)
     q: str | None = Field(None, max_length=1000, description="Words that the call introduced.")
     since: Moment | None = None
@@ -106,8 +109,8 @@ def own_conditions(wanted: CallFilter, where: Where) -> None:
     if wanted.tool_set:
         where.add(f"startsWith(tools_hash, {where.bind(wanted.tool_set)})")
     if wanted.parameter:
-        name, _, value = wanted.parameter.partition("=")
-        where.add(f"parameters[{where.bind(name)}] = {where.bind(value)}")
+        name, equals, value = wanted.parameter.partition("=")
+        where.add(f"parameters[{where.bind(name)}] {equals or '!='} {where.bind(value)}")
     if wanted.min_input_tokens is not None:
         where.add(f"input_tokens >= {where.bind(wanted.min_input_tokens, 'Int64')}")
     if wanted.q and wanted.q.strip():
