@@ -73,6 +73,7 @@ def test_json_as_the_specification_allows_it(collector):
         ({"traceId": "ab" * 24}, "trace id"),
         ({"spanId": "0" * 16}, "span id"),
         ({"startTimeUnixNano": "1798880000000"}, "nanoseconds"),
+        ({"endTimeUnixNano": "0"}, "end time"),
     ],
 )
 def test_a_bad_span_costs_only_itself(collector, kind, fault, reason):
@@ -97,11 +98,13 @@ def test_a_bad_span_costs_only_itself(collector, kind, fault, reason):
         (PROTOBUF, encode(request(chat()))[:-9], {}, 400, "protobuf"),
         (PROTOBUF, b"plain", GZIP, 400, "inflated"),
         (JSON, b'{"resourceSpans": 1}', {}, 400, "resourceSpans"),
+        (JSON, b'{"resource_spans": [{}]}', {}, 400, "lowerCamelCase"),
+        (JSON, b'{"resourceSpans": [{"scope_spans": [{}]}]}', {}, 400, "lowerCamelCase"),
         (JSON, b"\xff\xfe", {}, 400, "JSON"),
         (JSON, b'{"x":' + b"[" * 100_000, {}, 400, "nested"),
         ("text/plain", b"{}", {}, 415, "application/x-protobuf"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_bad_request_gets_a_status(collector, kind, body, headers, status, words):
     response = post(collector, body, kind, **headers)

@@ -101,10 +101,12 @@ class _ScopeSpans(_Message):
 class _ResourceSpans(_Message):
     resource: _Attributed | None = None
     scope_spans: list[_ScopeSpans] | None = None
+    in_snake_case: Raw = msgspec.field(default=Raw(), name="scope_spans")
 
 
 class _Request(_Message):
     resource_spans: list[_ResourceSpans] | None = None
+    in_snake_case: Raw = msgspec.field(default=Raw(), name="resource_spans")
 
 
 # Not strict, since a 64-bit integer may be a string.
@@ -121,7 +123,11 @@ def read_json(body: bytes) -> list[tuple[Origin, Raw]]:
     room = MAX_SPANS
     try:
         request = _repairing(_decode_request, body) if body else _Request()
-        for group in request.resource_spans or ():
+        groups = request.resource_spans or []
+        # Unknown keys must be ignored, but with these every span would be lost unnoticed.
+        if request.in_snake_case or any(group.in_snake_case for group in groups):
+            raise BadBody("OTLP's JSON has keys in lowerCamelCase: resourceSpans, scopeSpans.")
+        for group in groups:
             resource = Resource(_values(group.resource.attributes if group.resource else None))
             for scoped in group.scope_spans or ():
                 room -= 1 + len(scoped.spans or ())

@@ -99,5 +99,7 @@ def are_ids(trace_id: str, span_id: str, parent_span_id: str = "") -> bool:
 def check_place(trace_id: str, span_id: str, parent_span_id: str, start: float, end: float) -> None:
     if not are_ids(trace_id, span_id, parent_span_id):
         raise BadSpan("a trace id must be 16 bytes and a span id 8, not all zero (hex in JSON)")
-    if not (_EARLIEST <= start < _LATEST and 0 <= end < _LATEST):
-        raise BadSpan("times must be Unix nanoseconds, from 2000 to 2099")
+    if not (_EARLIEST <= start < _LATEST and _EARLIEST <= end < _LATEST):
+        raise BadSpan(
+            "a start and an end time must be given, in Unix nanoseconds, from 2000 to 2099"
+        )
