@@ -6,7 +6,7 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any, TypeVar, get_type_hints
+from typing import Annotated, Any, Self, TypeVar, get_type_hints
 
 import msgspec
 from aiohttp import web
@@ -19,6 +19,7 @@ from pydantic import (
     ValidatorFunctionWrapHandler,
     WithJsonSchema,
     WrapValidator,
+    model_validator,
 )
 
 from modeltap.errors import reason_of
@@ -31,6 +32,9 @@ GRANT = web.RequestKey("grant", Grant)
 VISIBLE_APPS = web.RequestKey("visible_apps", tuple[str, ...])  # set where rows are filtered
 MAX_JSON_BODY = 16 << 20
 _AGE = re.compile(r"-?(\d{1,9}(?:\.\d+)?) ?([smhdw])", re.IGNORECASE)
+# As Unix time, these would be in the 1970s.
+_DATE_IN_DIGITS = re.compile(r"20\d\d(?:\d\d|\d{4}|\d{8})?")
+_HOW_TO_GIVE_TIME = "give a time such as 2026-03-01T14:00Z, or an age such as 30m"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _LAST_YEAR = 2299  # DateTime64's
 
@@ -51,20 +55,22 @@ class Arguments(BaseModel):
 
 
 def _age_as_time(value: Any) -> Any:
+    if isinstance(value, str | int) and _DATE_IN_DIGITS.fullmatch(str(value).strip()):
+        raise ValueError(_HOW_TO_GIVE_TIME)
     if not isinstance(value, str):
         return value
     if age := _AGE.fullmatch(value.strip()):
         seconds = float(age[1]) * _UNITS[age[2].lower()]
         return datetime.now(UTC) - timedelta(seconds=min(seconds, 50 * 365 * 86400))
     # An offset's "+" arrives as a space when the URL is typed by hand.
-    return re.sub(r"(?<=:\d\d) (?=\d\d:?\d\d$)|(?<=\.\d{6}) (?=\d\d:?\d\d$)", "+", value.strip())
+    return re.sub(r"(:\d\d(?:[.,]\d+)?) (?=\d\d:?\d\d$)", r"\1+", value.strip())
 
 
 def _readable(value: Any, read: ValidatorFunctionWrapHandler) -> Any:
     try:
         return read(value)
     except ValidationError:
-        raise ValueError("give a time such as 2026-03-01T14:00Z, or an age such as 30m") from None
+        raise ValueError(_HOW_TO_GIVE_TIME) from None
 
 
 def _aware(moment: datetime) -> datetime:
@@ -85,6 +91,22 @@ Moment = Annotated[
     AfterValidator(_aware),
     WithJsonSchema(_MOMENT_SCHEMA),
 ]
+
+
+def require_order(since: datetime, until: datetime) -> None:
+    if since > until:
+        raise ApiError(400, "since must be before until.")
+
+
+class Period(Arguments):
+    since: Moment | None = None
+    until: Moment | None = None
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.since and self.until:
+            require_order(self.since, self.until)
+        return self
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,7 @@ def names(console, calls, **filters):
         ({"sort": "latency", "limit": 1}, "swapped"),
         ({"since": NOON + 1, "until": (NOON + 3) * 1000}, "cut labelled"),
         ({"until": "2025-06-15T17:06:41+02:00"}, "plain"),
+        ({"until": "2025-06-15T17:06:40.123 02:00"}, "plain"),
         ({"until": "2025-06-15 15:06:41"}, "plain"),
         ({"since": "30m"}, ""),
     ],
@@ -159,6 +160,14 @@ def test_content_of_many_apps_and_days_is_whole_however_it_is_batched(
     assert {call["content"] for call in calls} == {"kept"}
 
 
-def test_a_time_that_cannot_be_read_is_answered_with_examples(console):
+@pytest.mark.parametrize("since", ["tuesday", "2026", "20260301", "202603011400"])
+def test_a_time_that_cannot_be_read_is_answered_with_examples(console, since):
     with pytest.raises(CollectorError, match=r"since.* an age such as 30m"):
-        console.get("/api/calls", since="tuesday")
+        console.get("/api/calls", since=since)
+
+
+@pytest.mark.parametrize("route", ["calls", "usage", "tasks", "apps/a/shift", "apps/a/timeline"])
+def test_a_period_that_runs_backwards_is_refused(console, route):
+    with pytest.raises(CollectorError, match="since must be before until") as caught:
+        console.get(f"/api/{route}", since="1d", until="2d")
+    assert caught.value.status == 400

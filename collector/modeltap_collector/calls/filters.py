@@ -6,7 +6,7 @@ from pydantic import Field
 
 from modeltap.call import ModelCheck, Outcome
 from modeltap_collector import words
-from modeltap_collector.api import Arguments, Moment
+from modeltap_collector.api import Moment, Period
 from modeltap_collector.calls.conditions import (
     ANSWERED_SQL,
     COST_UNKNOWN_SQL,
@@ -28,7 +28,7 @@ _MISSING = {
 }
 
 
-class CallFilter(Arguments):
+class CallFilter(Period):
     app: str | None = None
     environment: str | None = None
     release: str | None = None
@@ -53,8 +53,6 @@ class CallFilter(Arguments):
     )
     min_input_tokens: int | None = Field(None, ge=0, lt=2**63)
     q: str | None = Field(None, max_length=1000, description="Words that the call introduced.")
-    since: Moment | None = None
-    until: Moment | None = None
     received_since: Moment | None = Field(None, description="By arrival in the store.")
     # The features that own these apply them, through `Catalog.filters`.
     tool: str | None = None

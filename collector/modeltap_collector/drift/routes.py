@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 
 from modeltap.config.drift import DetectionConfig
 from modeltap.errors import reason_of
-from modeltap_collector.api import ApiError, Arguments, Moment
+from modeltap_collector.api import ApiError, Arguments, Moment, require_order
 from modeltap_collector.collector import Collector
 from modeltap_collector.drift.gauges import Gauges
 from modeltap_collector.drift.lifecycle import Decision
@@ -149,8 +149,7 @@ def install(collector: Collector) -> None:
         settings = _tried_settings(collector.config.app(wanted.app).drift, wanted.settings)
         until = min(wanted.until or datetime.now(UTC), datetime.now(UTC))
         since = wanted.since or until - timedelta(days=30)
-        if since >= until:
-            raise ApiError(400, "since must be before until.")
+        require_order(since, until)
         collector.deriver.catch_up()
         return drift.monitor.backtest(wanted.app, settings, since, until)
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
 
-from modeltap_collector.api import ApiError, Arguments, Moment
+from modeltap_collector.api import ApiError, Arguments, Period
 from modeltap_collector.calls.filters import CallFilter
 from modeltap_collector.calls.view import CallView
 from modeltap_collector.collector import Collector
@@ -40,10 +40,8 @@ class Comparison(OfVersion):
     against: str | None = None
 
 
-class Period(OfApp):
+class Scope(OfApp, Period):
     environment: str | None = None
-    since: Moment | None = None
-    until: Moment | None = None
 
 
 class PromptVersion(Struct):
@@ -104,7 +102,7 @@ def install(collector: Collector) -> None:
         raise ApiError(404, "This version is no edit of an earlier one: name one with against=.")
 
     @collector.api.get("/api/apps/{app}/timeline")
-    def changes(wanted: Period) -> Timeline:
+    def changes(wanted: Scope) -> Timeline:
         """List changes of model, prompt, release, tools and parameters, by default for 30 days."""
         until = wanted.until or datetime.now(UTC)
         since = wanted.since or until - _TIMELINE_SPAN

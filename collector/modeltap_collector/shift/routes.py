@@ -8,7 +8,7 @@ from pydantic import Field
 
 from modeltap.errors import ModeltapError
 from modeltap.references import MAX_INPUTS, read_reference
-from modeltap_collector.api import ApiError, Arguments, Moment
+from modeltap_collector.api import ApiError, Period, require_order
 from modeltap_collector.collector import Collector
 from modeltap_collector.shift.category_mix import has_categories
 from modeltap_collector.shift.reference import Comparison, compare
@@ -21,11 +21,9 @@ _SAMPLE = 4000
 _MOST_SHARES = 100
 
 
-class Scope(Arguments):
+class Scope(Period):
     app: str
     environment: str | None = None
-    since: Moment | None = None
-    until: Moment | None = None
 
 
 class Inputs(Scope):
@@ -52,8 +50,7 @@ def install(collector: Collector) -> None:
     def period(scope: Scope) -> tuple[Traffic, datetime]:
         until = scope.until or datetime.now(UTC)
         since = scope.since or until - _DEFAULT_SPAN
-        if since >= until:
-            raise ApiError(400, "since must be earlier than until.")
+        require_order(since, until)
         return Traffic(collector.store, scope.app, scope.environment, until), since
 
     @collector.api.get("/api/apps/{app}/shift")

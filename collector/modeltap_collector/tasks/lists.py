@@ -7,18 +7,16 @@ from typing import Literal
 from msgspec import Struct
 from pydantic import Field
 
-from modeltap_collector.api import Arguments, Moment
+from modeltap_collector.api import Period
 from modeltap_collector.cursors import Place, next_cursor, read_cursor
 from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
 from modeltap_collector.store import KEYS_TYPE, Store, Where
 from modeltap_collector.tasks.rows import State
 
 
-class Scope(Arguments):
+class Scope(Period):
     app: str | None = None
     environment: str | None = None
-    since: Moment | None = None
-    until: Moment | None = None
 
     def where(self, time_column: str = "started_at") -> Where:
         where = Where()
