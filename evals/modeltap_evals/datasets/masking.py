@@ -6,13 +6,13 @@ from typing import Any
 
 from modeltap.dialects import Json
 from modeltap.privacy.json_text import CACHE_KEY, Rewriter, user_fields
-from modeltap_evals.case import Case, Expectations
+from modeltap_evals.case import TERM_LISTS, Case, Expectations
 from modeltap_evals.datasets.stand_ins import StandIns
 from modeltap_evals.words import is_short
 
 SIGNED_REASONING = "signed_reasoning"
 _EXPECTATIONS = Expectations.__struct_fields__
-_MATCHED = ("must_mention", "forbidden_references", "must_not_invent", "checks")
+_MATCHED = (*TERM_LISTS, "checks")
 _MASK = re.compile(r"\[[A-Za-z][A-Za-z_-]*\]")  # as an app that masks personal data stores it
 
 

@@ -61,7 +61,7 @@ class RowIds:
         return f"{name}-{self._given[name]}".removesuffix("-1")
 
     def of_stored(self, case: Case) -> str:
-        """The id that its row would get. Up to 0.3.0, ids came from the wording alone."""
+        """The id that its row would get. Before 0.3.0, ids came from the wording alone."""
         found = _BY_WORDING.fullmatch(case.id)
         return self.give(found[1], case) if found else case.id
 

@@ -19,7 +19,7 @@ from modeltap.files import replacing
 RUNS_FOLDER = Path("modeltap-runs")
 FINGERPRINT, SUMMARY, REPORT = "fingerprint.json", "summary.json", "report.html"
 _CALLS, _RESULTS, _ERRORS = "calls.jsonl", "results.jsonl", "errors.jsonl"
-_FILES = (FINGERPRINT, SUMMARY, REPORT, _CALLS, _RESULTS, _ERRORS)
+FILES = (FINGERPRINT, SUMMARY, REPORT, _CALLS, _RESULTS, _ERRORS)
 
 Result = TypeVar("Result")
 _encode = msgspec.json.Encoder().encode
@@ -85,7 +85,7 @@ class RunDirectory:
     def _claim(self, fingerprint: Mapping[str, Any]) -> None:
         path = self.path
         earlier = _read_json(path / FINGERPRINT).get("identity")
-        if earlier is None and any((path / name).exists() for name in _FILES):
+        if earlier is None and any((path / name).exists() for name in FILES):
             raise ModeltapError(f"{path} holds files that are no run's: choose another --out.")
         if earlier not in (None, fingerprint["identity"]):
             raise ModeltapError(

@@ -14,7 +14,7 @@ import msgspec
 
 from modeltap_evals.datasets import Dataset
 from modeltap_evals.datasets.files import stamp
-from modeltap_evals.replay.directory import _FILES, FINGERPRINT
+from modeltap_evals.replay.directory import FILES, FINGERPRINT
 from modeltap_evals.replay.entry_point import function_name, function_of, is_url
 from modeltap_evals.replay.plan import Plan
 from modeltap_evals.replay.settings import Function, Variant
@@ -91,7 +91,7 @@ def _source(function: Function) -> str | None:
 def _untracked(dataset: Path) -> dict[Path, object]:
     """Each file's name, time and size. Not those that a run writes, or none could be resumed."""
     top = Path(_git("rev-parse", "--show-toplevel") or ".")
-    skipped = [f"--exclude={pattern}" for pattern in (*_FILES, "*.pyc", "*.log", "nohup.out")]
+    skipped = [f"--exclude={pattern}" for pattern in (*FILES, "*.pyc", "*.log", "nohup.out")]
     listed = _git("-C", str(top), "ls-files", "-z", "--others", "--exclude-standard", *skipped)
     # The dataset has its version, and this command's output may be going to a file.
     known = {_inode(each) for each in (dataset, 1, 2)}

@@ -3,19 +3,23 @@
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
+from modeltap.config import Config
 from modeltap.dialects import Json
 from modeltap.dialects.openai_common import read_block
 from modeltap.dialects.parts import flat_tools, read_content
 from modeltap.dialects.shapes import as_object, as_text
+from modeltap.errors import ModeltapError
 from modeltap.messages import Media, Message, Other, Part, Text, system_prompt_of, text_or_json
 from modeltap_evals.case import Endpoint, Request
 from modeltap_evals.replay.answers import Failure
 
 _ANTHROPIC = Endpoint(upstream="anthropic", dialect="anthropic.messages", path="/v1/messages")
 _ANTHROPIC_MAX_TOKENS = 4096  # it has no default
+_OPENAI_MODEL = re.compile(r"(ft:)?((chat)?gpt-|o\d+(-|$)|codex-)")
 _INLINE_IMAGE = re.compile(r"data:(image/(?:jpeg|png|gif|webp));base64,")
 
 
@@ -47,9 +51,20 @@ def chat_messages(messages: Iterable[Message]) -> list[Json]:
     return items
 
 
-def usual_upstream(model: str) -> str:
-    makers = {"claude": "anthropic", "gemini": "gemini"}
-    return makers.get(model.lower().partition("-")[0], "openai")
+def usual_upstream(model: str, config: Config) -> str:
+    """Raises ModeltapError rather than send a case to a vendor that does not make the model."""
+    name = model.lower()
+    if maker := {"claude": "anthropic", "gemini": "gemini"}.get(name.partition("-")[0]):
+        return maker
+    is_own_server = urlsplit(config.upstreams["openai"].url).hostname != "api.openai.com"
+    if is_own_server or _OPENAI_MODEL.match(name):
+        return "openai"
+    if name.startswith("models/gemini-"):
+        return "gemini"
+    raise ModeltapError(
+        f"{model} is not known as a model of Anthropic, OpenAI or Gemini: "
+        "say where written cases go, with --upstream NAME or --upstream URL."
+    )
 
 
 def addressed(request: Request, upstream: str) -> Request:

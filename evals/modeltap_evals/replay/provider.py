@@ -32,6 +32,7 @@ class ProviderCaller(Caller):
     def __init__(self, variant: Variant, settings: Settings, config: Config) -> None:
         self._variant = variant
         self._settings = settings
+        self._config = config
         self._destinations = Destinations(config)
         self._prices = Prices(config.prices)
         # A reply is read as live traffic is. Checks run later, and content is always wanted.
@@ -66,7 +67,8 @@ class ProviderCaller(Caller):
         if request.endpoint is UNRECORDED:
             if variant.model is None:
                 raise Failure("unreplayable", "The case has no recorded request, and so no model.")
-            name = (variant.upstream or usual_upstream(variant.model)).partition("=")[0]
+            upstream = variant.upstream or usual_upstream(variant.model, self._config)
+            name = upstream.partition("=")[0]
             request = addressed(request, "openai" if "://" in name else name)
         return changed(request, variant)
 
