@@ -94,6 +94,30 @@ def test_conversations_add_up_their_tasks_and_appear_on_one_page_only(local, sho
     assert with_error["cost_usd"] == pytest.approx(3 * CALL_COST)
 
 
+def test_conversations_are_ranked_by_what_they_show(local, pipeline):
+    def turn(start, conversation, category, **options):
+        labels = {"x_modeltap_conversation": conversation, "x_modeltap_category": category}
+        return call(start, [User(f"At {start}")], "Done.", **labels, **options)
+
+    turns = [turn(5 * n, *labels) for n, labels in enumerate(["Ax", "Ay", "Ay", "Bx", "Bx"])]
+    pipeline.derive(*turns, turn(40, "A", "y", api=wire.EMBEDDINGS))
+    pipeline.finish()
+    found = local.get("/api/conversations", app=pipeline.app, category="x", sort="cost")
+    shown = [(c["conversation_id"], c["tasks"], c["calls"]) for c in found["conversations"]]
+    assert shown == [("A", 3, 4), ("B", 2, 2)]
+
+
+def test_a_task_is_found_by_the_served_or_the_requested_model(local, pipeline):
+    renamed, other = call(0, [ORDER], "Soon."), call(5, [User("Hi")], "Hello.")
+    renamed.request["model"] = "alias"
+    pipeline.derive(renamed, other)
+    for model, total in (("alias", 1), (other.reply["model"], 2)):
+        assert local.get("/api/tasks", app=pipeline.app, model=model, since="1d")["total"] == total
+    found = local.get("/api/conversations", app=pipeline.app, model="alias", sort="cost")
+    assert len(found["conversations"]) == 1
+    assert local.get("/api/tasks/summary", app=pipeline.app, model="alias")["apps"]
+
+
 def test_the_summary_divides_all_spend_by_the_completed_tasks(local, shop):
     (summary,) = local.get("/api/tasks/summary", app="shop")["apps"]
     assert (summary["completed"], summary["abandoned"], summary["retries"]) == (3, 1, 1)

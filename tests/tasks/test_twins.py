@@ -32,6 +32,8 @@ def test_a_dozen_identical_tasks_have_their_true_figures(local, pipeline, most_c
     (summary,) = local.get("/api/tasks/summary", app=pipeline.app)["apps"]
     assert summary["cost_per_completed_task_usd"] == pytest.approx(spent / 12)
     assert pipeline.counters()["task_cost_usd"] == pytest.approx(spent)
+    conversations = local.get("/api/conversations", app=pipeline.app)["conversations"]
+    assert sum(each["cost_usd"] for each in conversations) == pytest.approx(spent)
 
 
 def test_identical_requests_that_fail_together_keep_their_waits(local, pipeline):

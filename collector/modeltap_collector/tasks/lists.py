@@ -33,7 +33,7 @@ class TaskFilter(Scope):
     release: str | None = None
     user: str | None = None
     category: str | None = None
-    model: str | None = Field(None, description="The model that gave the last reply.")
+    model: str | None = Field(None, description="Served or requested in its last call.")
     conversation_id: str | None = None
     state: State | None = None
     tool_error: bool | None = None
@@ -44,9 +44,20 @@ class TaskFilter(Scope):
         for column in ("user", "category", "conversation_id"):
             if (value := getattr(self, column)) is not None:
                 where.add(f"{column} IN {where.bind_label(value)}")
-        for column in ("release", "model", "state"):
+        for column in ("release", "state"):
             if (value := getattr(self, column)) is not None:
                 where.add(f"{column} = {where.bind(value)}")
+        if self.model is not None:
+            model = where.bind(self.model)
+            # A task holds only the served name. Its last call may start after `until`.
+            renamed = Where().add(f"requested_model = {model} AND served_model != {model}")
+            renamed.parameters = where.parameters
+            renamed.between("started_at", self.since, None)
+            if self.app is not None:
+                renamed.add(f"app = {where.bind(self.app)}")
+            where.add(f"""model = {model} OR cityHash64(last_span_id) IN (
+                SELECT cityHash64(span_id) FROM calls WHERE {renamed} SETTINGS final = 0
+            )""")
         for column, wanted in (("tool_errors", self.tool_error), ("retries", self.retry)):
             if wanted is not None:
                 where.add(f"{column} {'>' if wanted else '='} 0")
@@ -140,14 +151,19 @@ _TASK_COLUMNS = ", ".join(
 )
 _SUMS = ("duration_seconds", "calls", "tool_calls", "tool_errors", "retries", "known_cost_usd")
 _SUMS_IF_KNOWN = ("input_tokens", "output_tokens", "cost_usd")
+_SHOWN = "state NOT IN ('auxiliary', 'unlinked')"
+# Another task has borrowed an unlinked one's figures.
+_SUMMED = "(state != 'unlinked' OR state = {state:String})"
 _CONVERSATIONS = f"""
 SELECT app, conversation_id, any(t.environment) AS environment, any(t.user) AS user,
     min(t.started_at) AS started_at, max(t.ended_at) AS ended_at,
     argMin(t.first_span_id, t.started_at) AS first_span_id,
-    count() AS tasks, countIf(state = 'completed') AS completed_tasks,
+    countIf({_SHOWN} OR state = {{state:String}}) AS tasks,
+    countIf(state = 'completed') AS completed_tasks,
     {", ".join(f"sum(t.{name}) AS {name}" for name in _SUMS)},
     {", ".join(f"if(count(t.{n}) = count(), sum(t.{n}), NULL) AS {n}" for n in _SUMS_IF_KNOWN)}
-FROM tasks AS t WHERE conversation_id IN {{ids:Array(String)}} AND t.started_at IN (
+FROM tasks AS t
+WHERE {_SUMMED} AND conversation_id IN {{ids:Array(String)}} AND t.started_at IN (
     SELECT started_at FROM link_ids
     WHERE id_hash IN (SELECT cityHash64(arrayJoin({{ids:Array(String)}}))) SETTINGS final = 0
 ) GROUP BY app, conversation_id"""
@@ -184,18 +200,19 @@ def list_conversations(store: Store, wanted: TaskList) -> ConversationPage:
     """The conversations that have a matching task, each with all its tasks added up."""
     where = _listed(wanted)
     cursor = _bind_cursor(wanted.cursor, where) if wanted.cursor else None
+    state = where.parameters["state"] = wanted.state or ""
 
     def query(period: str) -> str:
         if wanted.sort == "time":
             return _newest_conversations(where, cursor, period)
-        return _largest_conversations(where, cursor, _RANKS[wanted.sort])
+        return _largest_conversations(where, cursor, wanted)
 
     places = _places(store, wanted, where, query)
     shown = {(p.app, p.conversation_id): n for n, p in enumerate(places[: wanted.limit])}
     conversations = []
     if shown:
         ids = [conversation_id for _, conversation_id in shown]
-        found = store.rows(_CONVERSATIONS, {"ids": ids}, type=ConversationView)
+        found = store.rows(_CONVERSATIONS, {"ids": ids, "state": state}, type=ConversationView)
         conversations = [each for each in found if (each.app, each.conversation_id) in shown]
         conversations.sort(key=lambda each: shown[each.app, each.conversation_id])
         _add_previews(store, conversations)
@@ -232,20 +249,26 @@ def _newest_conversations(where: Where, cursor: str | None, period: str) -> str:
         ORDER BY started_at DESC, span_id DESC LIMIT 1 BY app, conversation_id"""
 
 
-def _largest_conversations(where: Where, cursor: str | None, column: str) -> str:
+def _largest_conversations(where: Where, cursor: str | None, wanted: TaskList) -> str:
+    """Ranked by all their tasks, as they are shown, and not only by those that match."""
+    of_app = "1" if wanted.app is None else f"app = {where.bind(wanted.app)}"
+    key = "cityHash64(app, conversation_id)"
     # Rounded, since a sum of floats may differ in its last bits from one page to the next.
     return f"""
         SELECT app, conversation_id, rank, newest AS started_at, conversation_id AS span_id
         FROM (
-            SELECT app, conversation_id, max(started_at) AS newest, round(sum({column}), 9) AS rank
-            FROM tasks WHERE {where} GROUP BY app, conversation_id
+            SELECT app, conversation_id, max(started_at) AS newest,
+                round(sum({_RANKS[wanted.sort]}), 9) AS rank
+            FROM tasks
+            WHERE {of_app} AND {_SUMMED} AND {key} IN (SELECT {key} FROM tasks WHERE {where})
+            GROUP BY app, conversation_id
         ) WHERE {f"(rank, started_at, span_id) < {cursor}" if cursor else 1}
         ORDER BY rank DESC, started_at DESC, span_id DESC"""
 
 
 def _listed(wanted: TaskList) -> Where:
     where = wanted.where()
-    return where if wanted.state else where.add("state NOT IN ('auxiliary', 'unlinked')")
+    return where if wanted.state else where.add(_SHOWN)
 
 
 def _bind_cursor(cursor: str, where: Where) -> str:
