@@ -114,6 +114,7 @@ def test_the_overview_charts_every_signal_against_its_baseline(shops):
     charts = {each["signal"]: each["charts"][0] for each in quiet["signals"] if each["charts"]}
     assert charts.keys() == {measure.signal for measure in MEASURES} - {"score:"}
     assert quiet["state"] == "ok"
+    assert charts["error"]["filter"] == {"outcome": "error", "side": "0"}
     chart = charts["input_length"]
     assert set(chart["baseline"][:40]) == {None}
     rows = zip(chart["low"][60:], chart["value"][60:], chart["high"][60:], strict=True)

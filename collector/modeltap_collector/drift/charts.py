@@ -120,6 +120,7 @@ def _blank(day: _Day, start: int, end: int) -> Chart:
         variant=day.variant,
         label=measure.label,
         unit=measure.unit,
+        filter=measure.filter,
         start=time_of(start),
         calls=[0] * hours,
         value=[None] * hours,

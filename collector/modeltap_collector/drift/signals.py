@@ -90,7 +90,7 @@ MEASURES = (
     Measure(
         "refusal", "calls", "refusals", "share", _WAS_REFUSED, _REPLIED, filter={"refusal": "any"}
     ),
-    _failure("error", "calls", "errors", "outcome = 'error'", _WAS_SENT, outcome="error"),
+    _failure("error", "calls", "errors", "outcome = 'error'", _WAS_SENT, outcome="error", side="0"),
     _failure("retry", "calls", "retries", "retry", "1", retry="1"),
     _failure("tool_error", "tools", "tool errors", "error", "1", tool_error="1"),
     Measure(
@@ -99,7 +99,7 @@ MEASURES = (
         "typical task duration",
         "seconds",
         "duration_seconds",
-        filter={"sort": "latency"},
+        filter={"sort": "latency", "side": "0"},
     ),
     Measure("task_cost", "tasks", "typical task cost", "usd", "cost_usd", filter={"sort": "cost"}),
     INPUT_LENGTH,

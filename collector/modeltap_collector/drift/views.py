@@ -38,6 +38,7 @@ class Chart(Struct, kw_only=True):
     variant: str  # empty for the main series; else "characters", "tail:TOKENS" or a score's series
     label: str
     unit: Unit
+    filter: dict[str, str]  # parameters of /api/calls for the calls behind it, worst first
     start: datetime
     calls: list[int]
     value: list[float | None]

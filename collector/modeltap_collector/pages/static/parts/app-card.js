@@ -15,18 +15,6 @@ const STATES = {
   dismissed: ["Dismissed"],
 };
 const RECENT_HOURS = 24;
-// The calls behind each signal, worst first.
-const LISTED = {
-  truncation: { outcome: "truncated" },
-  refusal: { refusal: "any" },
-  error: { outcome: "error" },
-  retry: { retry: 1 },
-  tool_error: { tool_error: 1 },
-  task_duration: { sort: "latency" },
-  task_cost: { sort: "cost" },
-  input_length: { sort: "input" },
-  output_length: { sort: "output" },
-};
 
 export async function appCard(app, { isOpen, ...view }) {
   const body = h("div");
@@ -82,10 +70,7 @@ async function signals({ app, environment }, { hours, alerts, signal }) {
   const marked = changes.filter((change) => change.dimension !== "release");
   const tiles = drawn.map((status) => {
     const alert = alerts.find(({ id }) => id === status.alert_id);
-    const listed = LISTED[status.signal] ?? {
-      score: status.signal.replace("score:", ""),
-      sort: "score",
-    };
+    const listed = status.charts[0].filter;
     return tile(
       status,
       alert,
