@@ -239,6 +239,8 @@ def test_an_empty_store_shows_the_lines_to_paste_and_notices_the_first_call(open
     assert not Axe().run(page).violations_count
     collector.add(exchange())
     expect(page.get_by_role("table", name="Calls")).to_contain_text("Hello")
+    visit(page, "/?environment=typo")
+    expect(page.locator("main")).to_contain_text("Only typo.")
 
 
 def test_figures_never_pass_unknown_or_tiny_for_zero(page):

@@ -28,7 +28,8 @@ export async function overviewView({ query, signal }) {
   const isNew = apps.every((app) => app.state === "learning");
   const loadLatest = () => get("/api/calls/summaries", { ...scope, limit: LATEST_CALLS }, signal);
   const latest = isNew && (await loadLatest());
-  if (isNew && !latest.calls.length && !query.app) return welcomeView(signal);
+  const only = [query.app, query.environment].filter(Boolean).join(", ");
+  if (isNew && !latest.calls.length && !only) return welcomeView(signal);
 
   const states = (found) => found.map((alert) => alert.id + alert.state).join();
   every(
@@ -53,8 +54,8 @@ export async function overviewView({ query, signal }) {
     ),
   );
   const subtitle = dotted(
-    query.app
-      ? [`Only ${query.app}. `, h("a", { href: "/" }, "Show all apps")]
+    only
+      ? [`Only ${only}. `, h("a", { href: "/" }, "Show all apps")]
       : format.plural(new Set(apps.map(({ app }) => app)).size, "app"),
     drift.checked_at && `checked ${format.ago(drift.checked_at)}`,
     `times in ${format.ZONE}`,
