@@ -8,12 +8,18 @@ import msgspec
 from msgspec import Struct
 
 from modeltap_collector.api import ApiError
+from modeltap_collector.store import Where
 
 
 class Place(Struct):
     started_at: datetime
     span_id: str
     rank: float = 0
+
+    def bound(self, where: Where) -> str:
+        """The SQL tuple that a row's rank, start and span id are compared with."""
+        moment = where.bind(self.started_at, "DateTime64(6)")
+        return f"({where.bind(self.rank, 'Float64')}, {moment}, {where.bind(self.span_id)})"
 
 
 def next_cursor(places: Sequence[Place], limit: int) -> str | None:

@@ -11,13 +11,13 @@ from pydantic import BeforeValidator, Field
 from modeltap_collector.api import ApiError
 from modeltap_collector.calls.conditions import (
     COST_UNKNOWN_SQL,
+    ENVIRONMENT_SQL,
     INPUT_UNKNOWN_SQL,
     MODEL_SQL,
     OUTPUT_UNKNOWN_SQL,
 )
 from modeltap_collector.calls.filters import CallFilter
 from modeltap_collector.collector import Collector
-from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
 
 Dimension = Literal["day", "app", "environment", "model", "user"]
 
@@ -25,7 +25,7 @@ MAX_CSV_ROWS = 500_000
 _DIMENSIONS = {
     "day": "toDate(started_at)",
     "app": "app",
-    "environment": f"ifNull(environment, '{DEFAULT_ENVIRONMENT}')",
+    "environment": ENVIRONMENT_SQL,
     "model": MODEL_SQL,
     "user": "user",
 }

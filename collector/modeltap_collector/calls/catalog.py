@@ -199,11 +199,9 @@ class Catalog:
         """The SQL to sort by. It narrows `where` to the calls that come `after`."""
         rank = f"toFloat64({self.sorts[sort](wanted, where)})"
         if after:
-            moment = where.bind(after.started_at, "DateTime64(6)")
-            last = f"({where.bind(after.rank, 'Float64')}, {moment}, {where.bind(after.span_id)})"
-            where.add(f"({rank}, started_at, span_id) < {last}")
+            where.add(f"({rank}, started_at, span_id) < {after.bound(where)}")
             if sort == "time":
-                where.add(f"started_at <= {moment}")
+                where.add(f"started_at <= {where.bind(after.started_at, 'DateTime64(6)')}")
         return rank
 
     def _keys(self, condition: str, any_id: str) -> list[CallKey]:

@@ -3,12 +3,14 @@
 from typing import Literal
 
 from modeltap.call import CallFields
+from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
 
 ErrorKind = Literal["server", "unreachable", "rate_limit", "auth", "request"]
 
 # The model gave a reply, whatever it was worth.
 ANSWERED = frozenset({"complete", "tool_call", "truncated", "refused", "paused", "unknown"})
 ANSWERED_SQL = f"outcome IN {tuple(sorted(ANSWERED))}"
+ENVIRONMENT_SQL = f"ifNull(environment, '{DEFAULT_ENVIRONMENT}')"
 MODEL_SQL = "coalesce(served_model, requested_model, 'unknown')"
 
 # Where `modeltap.call.billed` gives None.

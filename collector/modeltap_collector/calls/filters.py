@@ -10,13 +10,13 @@ from modeltap_collector.api import Moment, Period
 from modeltap_collector.calls.conditions import (
     ANSWERED_SQL,
     COST_UNKNOWN_SQL,
+    ENVIRONMENT_SQL,
     ERROR_KIND_SQL,
     INPUT_UNKNOWN_SQL,
     MODEL_SQL,
     OUTPUT_UNKNOWN_SQL,
     ErrorKind,
 )
-from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
 from modeltap_collector.store import Where
 
 _LACKS_USAGE = f"({INPUT_UNKNOWN_SQL} OR {OUTPUT_UNKNOWN_SQL})"
@@ -80,8 +80,7 @@ def own_conditions(wanted: CallFilter, where: Where) -> None:
     where.between("started_at", wanted.since, wanted.until)
     where.between("received_at", wanted.received_since, None)
     if wanted.environment is not None:
-        environment = where.bind(wanted.environment)
-        where.add(f"ifNull(environment, '{DEFAULT_ENVIRONMENT}') = {environment}")
+        where.add(f"{ENVIRONMENT_SQL} = {where.bind(wanted.environment)}")
     if wanted.model is not None:
         model = where.bind(wanted.model)
         where.add(f"{MODEL_SQL} = {model} OR requested_model = {model}")

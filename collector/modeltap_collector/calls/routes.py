@@ -14,10 +14,13 @@ class Lookup(Arguments):
     content: Detail = "full"
 
 
-class CallList(CallFilter):
+class SummaryList(CallFilter):
     sort: Sort = "time"
     limit: int = Field(50, ge=1, le=1000)
     cursor: str | None = None
+
+
+class CallList(SummaryList):
     content: Detail = "full"
 
 

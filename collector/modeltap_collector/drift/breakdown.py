@@ -17,6 +17,7 @@ from modeltap_collector.drift.series import DAY, Buckets
 from modeltap_collector.drift.signals import Measure
 from modeltap_collector.prompts.sightings import TOOL_SET_DIGITS
 from modeltap_collector.store import KEYS_TYPE, Store
+from modeltap_collector.tasks.previews import task_previews
 
 _EARLIER_DAYS = 5
 _ENOUGH_ITEMS, _FEWEST_HOURS = 200_000, 2
@@ -28,12 +29,6 @@ _FAILED_TOOLS = "arrayFilter((n, bad) -> bad, turn.tool_results.name, turn.tool_
 class _Actor(Struct):
     actor: int
     hours: list[tuple[int, float]]  # with the actor's mean in each
-
-
-class _Link(Struct):
-    span_id: str
-    task_started_at: datetime
-    first_span_id: str
 
 
 def top_contributor(store: Store, track: Track, episode: Episode) -> tuple[str, Buckets] | None:
@@ -196,15 +191,12 @@ def with_previews(store: Store, examples: Sequence[Example]) -> list[Example]:
     if not keys:
         return []
     is_wanted = f"(started_at, span_id) IN {{keys:{KEYS_TYPE}}}"
-    # A call that brings tool results has no preview; the call that began its task has.
-    query = f"SELECT span_id, task_started_at, first_span_id FROM call_links WHERE {is_wanted}"
-    firsts = {row.span_id: row for row in store.rows(query, {"keys": keys}, type=_Link)}
-    keys += [(link.task_started_at, link.first_span_id) for link in firsts.values()]
+    of_tasks = task_previews(store, keys)
     query = f"SELECT span_id, trace_id, preview FROM calls WHERE {is_wanted}"
     calls = {row["span_id"]: row for row in store.rows(query, {"keys": keys})}
     kept = [example for example in examples if example.span_id in calls]
     for example in kept:
-        call, link = calls[example.span_id], firsts.get(example.span_id)
-        first = calls.get(link.first_span_id, call) if link else call
-        example.trace_id, example.text = call["trace_id"], call["preview"] or first["preview"]
+        call = calls[example.span_id]
+        example.trace_id = call["trace_id"]
+        example.text = call["preview"] or of_tasks.get(example.span_id, "")
     return kept

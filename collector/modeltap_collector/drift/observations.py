@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from modeltap_collector.calls.conditions import ENVIRONMENT_SQL
 from modeltap_collector.drift.signals import Measure, SourceName
-from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
 from modeltap_collector.store import Where
 
-_ENVIRONMENT = f"ifNull(environment, '{DEFAULT_ENVIRONMENT}')"
 _ACTOR = """ifNull(user, '') != '' AS has_user, multiIf(
     has_user, cityHash64('user', assumeNotNull(user)),
     conversation_id != '', cityHash64(conversation_id),
@@ -67,14 +66,14 @@ class Selection:
         if self._scope:
             condition += f" AND app = {self._scope[0]}"
         if self._scope and has_environment:
-            condition += f" AND {_ENVIRONMENT} = {self._scope[1]}"
+            condition += f" AND {ENVIRONMENT_SQL} = {self._scope[1]}"
         return condition
 
     def _calls(self) -> str:
         return f"""
             SELECT *, {_ACTOR} FROM (
                 SELECT
-                    {_KEY}, app, {_ENVIRONMENT} AS environment, started_at AS at, span_id, user,
+                    {_KEY}, app, {ENVIRONMENT_SQL} AS environment, started_at AS at, span_id, user,
                     operation, outcome, refusal, input_tokens, output_tokens,
                     turn.input_chars AS input_chars, turn.output_chars AS output_chars
                 FROM calls WHERE {self.holds()} AND operation != 'side'
@@ -88,7 +87,7 @@ class Selection:
         return f"""
             SELECT
                 cityHash64(started_at, first_span_id) AS call_key, app,
-                {_ENVIRONMENT} AS environment, started_at AS at, first_span_id AS span_id,
+                {ENVIRONMENT_SQL} AS environment, started_at AS at, first_span_id AS span_id,
                 conversation_id, duration_seconds, cost_usd, {_ACTOR}
             FROM tasks WHERE {self.holds()} AND state = 'completed' AND NOT partial"""
 
@@ -103,7 +102,7 @@ class Selection:
                 app, environment, reported_at AS at, tool, error
             FROM (
                 SELECT
-                    reported_at, reported_by, app, {_ENVIRONMENT} AS environment, tool, error,
+                    reported_at, reported_by, app, {ENVIRONMENT_SQL} AS environment, tool, error,
                     if(span_id = reported_by, trace_id, '') AS trace
                 {runs}
             ) AS runs
@@ -116,7 +115,7 @@ class Selection:
     def _scores(self) -> str:
         return self._on_calls(f"""
             SELECT
-                {_KEY}, app, {_ENVIRONMENT} AS environment, started_at AS at, span_id,
+                {_KEY}, app, {ENVIRONMENT_SQL} AS environment, started_at AS at, span_id,
                 concat('score:', name) AS signal, series AS variant, value AS score
             FROM scores WHERE {self.holds()} AND abs(score) < {_LARGEST_SCORE}""")
 

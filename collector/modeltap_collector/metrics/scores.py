@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector as MetricSource
 
-from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT, LABEL_CAPS
+from modeltap_collector.calls.conditions import ENVIRONMENT_SQL
+from modeltap_collector.metrics.counters import LABEL_CAPS
 from modeltap_collector.store import Store, StoreError
 
 _LABELS = ("app", "environment", "name", "source")
 # By when the score was written, since a judge or a person comes long after the call.
 _LAST_HOUR = f"""
-SELECT app, ifNull(environment, '{DEFAULT_ENVIRONMENT}') AS environment, name, source,
+SELECT app, {ENVIRONMENT_SQL} AS environment, name, source,
     avg(value) AS mean, count(value) AS scored, count() - scored AS unscored
 FROM scores WHERE written_at > now() - INTERVAL 1 HOUR AND started_at > now() - INTERVAL 1 DAY
 GROUP BY ALL ORDER BY scored DESC LIMIT {LABEL_CAPS["name"]} BY app LIMIT 5000

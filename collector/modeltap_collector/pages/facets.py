@@ -3,14 +3,13 @@
 from msgspec import Struct
 
 from modeltap_collector.api import Arguments
-from modeltap_collector.calls.conditions import MODEL_SQL
+from modeltap_collector.calls.conditions import ENVIRONMENT_SQL, MODEL_SQL
 from modeltap_collector.collector import Collector
-from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
 from modeltap_collector.store import Where
 
 _NEWEST_ROWS, _MOST_VALUES = 100_000, 200
 _OF_CALLS = {
-    "environment": f"[ifNull(environment, '{DEFAULT_ENVIRONMENT}')]",
+    "environment": f"[{ENVIRONMENT_SQL}]",
     "model": f"[{MODEL_SQL}]",
     "upstream": "[upstream]",
     "release": "[ifNull(release, '')]",

@@ -4,19 +4,12 @@ from datetime import datetime
 
 import msgspec
 from msgspec import Struct
-from pydantic import Field
 
 from modeltap.call import ModelCheck, Operation, Outcome, Refusal
 from modeltap.scores import Score
-from modeltap_collector.calls.catalog import Sort
 from modeltap_collector.calls.filters import CallFilter
+from modeltap_collector.calls.routes import SummaryList
 from modeltap_collector.collector import Collector
-
-
-class SummaryList(CallFilter):
-    sort: Sort = "time"
-    limit: int = Field(50, ge=1, le=1000)
-    cursor: str | None = None
 
 
 class _Stored(Struct, kw_only=True):

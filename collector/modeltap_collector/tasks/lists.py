@@ -8,8 +8,8 @@ from msgspec import Struct
 from pydantic import Field
 
 from modeltap_collector.api import Period
+from modeltap_collector.calls.conditions import ENVIRONMENT_SQL
 from modeltap_collector.cursors import Place, next_cursor, read_cursor
-from modeltap_collector.metrics.counters import DEFAULT_ENVIRONMENT
 from modeltap_collector.store import KEYS_TYPE, Store, Where
 from modeltap_collector.tasks.rows import State
 
@@ -24,8 +24,7 @@ class Scope(Period):
         if self.app is not None:
             where.add(f"app = {where.bind(self.app)}")
         if self.environment is not None:
-            environment = where.bind(self.environment)
-            where.add(f"ifNull(environment, '{DEFAULT_ENVIRONMENT}') = {environment}")
+            where.add(f"{ENVIRONMENT_SQL} = {where.bind(self.environment)}")
         return where
 
 
@@ -174,7 +173,9 @@ def list_tasks(store: Store, wanted: TaskList) -> TaskPage:
     total = store.value(f"SELECT count() FROM tasks WHERE {where}", where.parameters)
     rank = f"toFloat64({_RANKS[wanted.sort]})"
     if wanted.cursor:
-        where.add(f"({rank}, started_at, first_span_id) < {_bind_cursor(wanted.cursor, where)}")
+        where.add(
+            f"({rank}, started_at, first_span_id) < {read_cursor(wanted.cursor).bound(where)}"
+        )
     order = f"{'' if wanted.sort == 'time' else 'rank DESC, '}started_at DESC, span_id DESC"
 
     def query(period: str) -> str:
@@ -199,7 +200,7 @@ def list_tasks(store: Store, wanted: TaskList) -> TaskPage:
 def list_conversations(store: Store, wanted: TaskList) -> ConversationPage:
     """The conversations that have a matching task, each with all its tasks added up."""
     where = _listed(wanted)
-    cursor = _bind_cursor(wanted.cursor, where) if wanted.cursor else None
+    cursor = read_cursor(wanted.cursor).bound(where) if wanted.cursor else None
     state = where.parameters["state"] = wanted.state or ""
 
     def query(period: str) -> str:
@@ -269,12 +270,6 @@ def _largest_conversations(where: Where, cursor: str | None, wanted: TaskList) -
 def _listed(wanted: TaskList) -> Where:
     where = wanted.where()
     return where if wanted.state else where.add(_SHOWN)
-
-
-def _bind_cursor(cursor: str, where: Where) -> str:
-    after = read_cursor(cursor)
-    moment = where.bind(after.started_at, "DateTime64(6)")
-    return f"({where.bind(after.rank, 'Float64')}, {moment}, {where.bind(after.span_id)})"
 
 
 def _add_previews(store: Store, rows: Sequence[Totals]) -> None:
