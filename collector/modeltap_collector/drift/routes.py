@@ -139,7 +139,7 @@ def install(collector: Collector) -> None:
 
     @collector.api.post("/api/drift/check")
     def check(wanted: AlertFilter) -> Alerts:
-        """Evaluate all stored history now, by the calls' own times, and list the alerts."""
+        """Judge now the hours whose calls changed, up to 60 days of them, and list the alerts."""
         drift.check_now()
         return drift.alerts(wanted)
 
