@@ -10,6 +10,7 @@ import pytest
 from modeltap.client import Client
 from modeltap.config.judge import Rule
 from modeltap_collector.judging import work
+from modeltap_collector.store.schema import migration_scripts, run_scripts
 from modeltap_evals.judge import JudgeError
 from modeltap_evals.judge.metering import deliver
 from modeltap_evals.judge.rules import drawn_rules, save_rules
@@ -80,6 +81,18 @@ def test_a_reply_is_scored_once_and_its_cost_is_kept_apart(live):
     assert live.metric("cost_usd_total", app="once") == traffic
     [row] = [s for s in live.get("/api/judge")["scores"] if s["app"] == "once"][:1]
     assert (row["name"], row["mean"], row["scored"]) == ("judge.brief", 90, 1)
+
+
+def test_judged_replies_are_counted_once_through_an_upgrade_and_after_their_calls_go(live):
+    recorded(live, talk("stays"))
+    drain(worker_of(live, passing)[0], "stays")
+    for lost in ("0", "app = 'stays'"):
+        live.store.execute(f"DELETE FROM judge_results WHERE {lost}")
+        with live.store.client() as client:
+            run_scripts(client, [migration_scripts()["0017_judge_results"]], "Atomic")
+        assert live.metric("judge_replies_total", app="stays", result="scored") == 1
+    live.store.execute("DELETE FROM judge_work WHERE app = 'stays'")
+    assert live.metric("judge_replies_total", app="stays", result="scored") == 1
 
 
 def test_whole_conversations_are_sampled_and_always_the_same_ones(live):

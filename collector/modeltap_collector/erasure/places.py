@@ -39,6 +39,7 @@ KEPT = {
     "erasures": "times and counts",
     "export_cursors": "positions",
     "judge_calibrations": "hashes of a dataset's examples",
+    "judge_results": "hashes of random ids, so that a counter never falls",
     "judge_spending": "tokens and cost",
     "leases": "which collector leads",
     "migrations": "names of migrations",

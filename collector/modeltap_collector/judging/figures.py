@@ -19,10 +19,7 @@ _SPENDING = f"""
 SELECT app, purpose, sum(cost_usd) AS usd, sum(input_tokens) AS input, sum(output_tokens) AS output
 FROM judge_spending WHERE settled GROUP BY app, purpose {_BUSIEST}
 """
-_RESULTS = f"""
-SELECT app, result, count() AS n FROM judge_work WHERE state = 'done'
-GROUP BY app, result {_BUSIEST}
-"""
+_RESULTS = f"SELECT app, result, count() AS n FROM judge_results GROUP BY app, result {_BUSIEST}"
 _AGREEMENT = """
 SELECT app, argMax(agreement, checked_at) AS share FROM judge_calibrations
 WHERE isNotNull(agreement) GROUP BY app

@@ -10,6 +10,7 @@ from typing import Literal
 
 from msgspec import Struct
 from pydantic import Field
+from xxhash import xxh3_64_intdigest
 
 from modeltap.call import CallFields
 from modeltap.config import Config
@@ -258,6 +259,10 @@ class Desk:
             failures = 0 if state == "done" else self._failures(call)
         row = {"started_at": call.started_at, "span_id": call.span_id, "app": call.app}
         row |= {"state": state, "result": result, "due_at": due_at, "failures": failures}
+        if state == "done":  # first, since it may be repeated
+            call_hash = xxh3_64_intdigest(call.span_id.encode())
+            done = {"app": call.app, "result": result, "call": call_hash}
+            self._store.insert("judge_results", [done])
         self._store.insert("judge_work", [row])
 
 

@@ -153,6 +153,7 @@ KEPT = {
     "topics": "a few words that many conversations share, and alerts name",
     "judge_rules": "the team's rules, which define each score",
     "judge_calibrations": "of the judge, on the team's own labels",
+    "judge_results": "8 bytes a judged reply, so that a counter never falls",
     "judge_spending": "the judge's budget is counted from it",
     "erasures": "who must stay forgotten",
     "erased_marks": "who must stay forgotten",
