@@ -212,6 +212,18 @@ def test_a_failure_without_a_traceparent_is_told_by_its_app_model_status_and_tim
     assert_counted(collector, f"{app}-2", 1, 0)
 
 
+@pytest.mark.parametrize("operation", ["embeddings", "aembedding"])
+def test_an_embedding_without_a_traceparent_is_told_by_its_size_and_time(collector, app, operation):
+    now, model = time.time() - 200, "text-embedding-3-small"
+    reply = {"object": "list", "data": [], "model": model, "usage": {"prompt_tokens": 7}}
+    request = {"model": model, "input": "x"}
+    collector.add(exchange(request, reply, path="/v1/embeddings", app=app, at=now, seconds=0.9))
+    told = {"gen_ai.operation.name": operation, "gen_ai.request.model": model}
+    sizes = [span(told | {"gen_ai.usage.input_tokens": n}, at=now) for n in (100, 7)]
+    send(collector, *sizes, app=app)
+    assert_counted(collector, app, 2, 107)
+
+
 @pytest.mark.parametrize("status", [200, 429])
 def test_a_call_stands_for_one_report_of_each_observer(collector, app, status):
     """Three calls at once, of which the proxy saw one. They arrive one by one, and then again."""

@@ -22,6 +22,7 @@ from modeltap_collector.otlp.sameness import (
     Sighting,
     SpanKey,
     instrumentation_of,
+    lacks_id,
     second_sightings,
     sighting,
 )
@@ -51,7 +52,7 @@ _NEARBY = f"""
 SELECT started_at, span_id FROM calls WHERE {_IN_PERIODS} AND source <= {{best:UInt8}} AND (
     {_IN_TRACES}
     OR response_id IN {_LISTED % "ids"}
-    OR outcome = 'error'
+    OR (outcome = 'error' OR operation = 'embeddings')
         AND toInt64(toFloat64(started_at) + duration_seconds) IN {{ends:Array(Int64)}}
 )
 SETTINGS final = 0, use_skip_indexes = 0"""
@@ -205,9 +206,9 @@ class Duplicates:
     def _stored_near(
         self, new: Sequence[Sighting], when: dict[str, object], *, only_proxy: bool
     ) -> list[Sighting]:
-        failed = (each for each in new if each.call.outcome == "error" and 0 < each.end < 2**32)
+        unnamed = (each for each in new if lacks_id(each.call) and 0 < each.end < 2**32)
         parameters = when | {
-            "ends": {int(each.end) + seconds for each in failed for seconds in (-1, 0, 1)},
+            "ends": {int(each.end) + seconds for each in unnamed for seconds in (-1, 0, 1)},
             "best": 2 if only_proxy else 3,
             "traces": " ".join({each.call.trace_id for each in new}),
             "ids": " ".join({each.call.response_id or "" for each in new}),

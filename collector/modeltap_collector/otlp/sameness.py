@@ -59,6 +59,11 @@ def instrumentation_of(call: Call) -> str:
     return call.request_headers.get("user-agent", "") if call.source == "otlp" else ""
 
 
+def lacks_id(call: Call) -> bool:
+    """Providers give these no response id, so only model and time can pair them."""
+    return call.outcome == "error" or call.operation == "embeddings"
+
+
 def second_sightings(
     sightings: Sequence[Sighting], parents: Mapping[SpanKey, str]
 ) -> dict[Sighting, Sighting]:
@@ -141,14 +146,14 @@ def _wraps(outer: Call, inner: Call) -> bool:
 
 
 def _likely_pairs(sightings: Sequence[Sighting]) -> Iterator[Pair]:
-    groups: defaultdict[str | tuple[str | None], list[Sighting]] = defaultdict(list)
+    groups: defaultdict[str | tuple[str | None, bool], list[Sighting]] = defaultdict(list)
     for each in sightings:
         call = each.call
         for provider_id in (call.response_id, call.request_id):
             if provider_id:
                 groups[provider_id].append(each)
-        if call.outcome == "error":
-            groups[call.requested_model,].append(each)
+        if lacks_id(call):
+            groups[call.requested_model, call.outcome == "error"].append(each)
     for shared, group in groups.items():
         if len(group) > 1:
             provider_id = shared if isinstance(shared, str) else ""
@@ -163,7 +168,7 @@ def _likely_pairs(sightings: Sequence[Sighting]) -> Iterator[Pair]:
 
 
 def _pairs_in_trace(group: list[Sighting], provider_id: str) -> Iterator[Pair]:
-    """Of those that share an id of the provider's, or else a model and a failure."""
+    """Of those that share an id of the provider's, or else a model and the lack of an id."""
     repeats = _most_by_one_observer(group)
     for one, other in _neighbours(group):
         if one.observer != other.observer:
@@ -216,9 +221,10 @@ def _coincide(one: Sighting, other: Sighting) -> bool:
 
 
 def _could_be_one(one: Call, other: Call) -> bool:
-    """A failure has no response id. Were it kept twice, one app would seem to do nothing else."""
+    """With no id to go by. Were a failure kept twice, one app would seem to do nothing else."""
     return (
         not (one.parent_span_id and other.parent_span_id)
+        and len({one.input_tokens, other.input_tokens} - {None}) < 2
         and (one.app == other.app or "default" in (one.app, other.app))
         and (one.status == other.status or "error" not in (one.outcome, other.outcome))
         and not (_bypassed(one, other) or _bypassed(other, one))

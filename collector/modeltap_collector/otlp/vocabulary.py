@@ -124,6 +124,14 @@ _OPERATIONS: dict[str, Operation | Literal["tool"]] = {
     "embedding": "embeddings",
     names.EXECUTE_TOOL: "tool",
     "tool": "tool",
+    # LiteLLM writes the name of its own function, and Semantic Kernel marks a stream.
+    **dict.fromkeys(("acompletion", "responses", "aresponses"), "chat"),
+    **dict.fromkeys(("anthropic_messages", "aanthropic_messages"), "chat"),
+    **dict.fromkeys(("agenerate_content", "agenerate_content_stream"), "generate_content"),
+    "aembedding": "embeddings",
+    "atext_completion": "text_completion",
+    "chat.streaming_completions": "chat",
+    **dict.fromkeys(("text.completions", "text.streaming_completions"), "text_completion"),
 }
 _PROVIDERS = {
     "az.ai.openai": "azure.ai.openai",
