@@ -134,6 +134,8 @@ class _Tools:
             )
             for alert in alerts["alerts"]
         ] or ["No alert matches."]
+        if app and not scopes:  # or a mistyped name would pass for a healthy app
+            lines.append(one_line(f"No app named {app} is being watched."))
         lines += [
             _line([scope["app"], scope["environment"], "still learning, so it cannot alert yet"])
             for scope in scopes

@@ -59,6 +59,7 @@ async def test_an_agent_gets_from_an_alert_to_a_conversation(stocked):
     stocked.post("/api/drift/check")
     url = stocked.console_url
 
+    assert "No app named shopp" in await ask(url, "list_alerts", app="shopp")
     listed = await ask(url, "list_alerts", app="shop", state="open")
     [alert_id] = re.findall(r"^(\w+) \| open \| shop \| default \| refusal ", listed, re.MULTILINE)
     explained = await ask(url, "explain_alert", id=alert_id)

@@ -114,3 +114,9 @@ def test_feedback_never_takes_the_place_of_a_check_or_the_judge(make_collector):
     calls = site.lookup(trace_id)["calls"]
     first, final = ({s["name"]: s["value"] for s in call["scores"]} for call in calls)
     assert (first, final) == ({"n": 0}, {"n": 0, "feedback.n": 1, "feedback.judge.overall": 1})
+
+
+def test_feedback_on_an_old_call_reaches_the_metrics(collector):
+    [call] = collector.add(exchange(app="late", at=time.time() - 3 * 86400))
+    give(collector, call.span_id)
+    assert collector.metric("score_mean", app="late", name="thumb") == 1

@@ -14,7 +14,8 @@ _LABELS = ("app", "environment", "name", "source")
 _LAST_HOUR = f"""
 SELECT app, {ENVIRONMENT_SQL} AS environment, name, source,
     avg(value) AS mean, count(value) AS scored, count() - scored AS unscored
-FROM scores WHERE written_at > now() - INTERVAL 1 HOUR AND started_at > now() - INTERVAL 1 DAY
+FROM scores WHERE written_at > now() - INTERVAL 1 HOUR AND started_at > now() - INTERVAL 30 DAY
+    AND (source = 'feedback' OR started_at > now() - INTERVAL 1 DAY)
 GROUP BY ALL ORDER BY scored DESC LIMIT {LABEL_CAPS["name"]} BY app LIMIT 5000
 """
 
