@@ -30,11 +30,14 @@ _CLUSTER = re.compile(r"[0-9](?:[ .()/A-Z-]{0,6}+[0-9]){4,}+")
 _ISO_DATE = re.compile(r"[12][0-9]{3}-[01][0-9]-[0-3][0-9]")
 _MARGIN = 8
 # Not inside a name or a longer number. An underscore may be emphasis, and a comma part of a list.
-_START = (
-    r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
-    r"(?<![A-Za-z0-9]_)(?<![0-9][.-])(?:(?<![0-9],)|(?<=[0-9]{4},))"
-)
-_END = r"(?!(?!x[0-9]{1,5}\b)_?[A-Za-z0-9]|[.-][0-9]|,[0-9]{1,3}(?![0-9.-]))"
+_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?<![A-Za-z0-9]_)(?<![0-9][.-])"
+_END = r"(?!(?!x[0-9]{1,5}\b)_?[A-Za-z0-9]|[.-][0-9])"
+# The kinds that can be spelt like one side of a decimal comma.
+_LIKE_A_NUMBER = {"card": re.compile(r"[0-9]+"), "phone": re.compile(r"\+?[0-9 .]+")}
+_WHOLE_PART = re.compile(r"(?<![0-9])[0-9]{1,3},(?=[0-9]$)")
+_FRACTION = re.compile(r",[0-9]{1,3}(?![0-9-]|\.[0-9])")
+# A further comma, or a line with nothing else on it, shows that a comma divides columns.
+_IN_A_ROW = re.compile(r",#|#,(?! )|\n#(?:[\r\n]|$)")
 # Bare digits are known by the words before them.
 _BARE = re.compile(rf"{_START}(?:[0-9]{{9,12}}|[0-9]{{3}} [0-9]{{2}} [0-9]{{4}}){_END}")
 _LABEL = re.compile(
@@ -128,6 +131,20 @@ def _emails(text: str) -> Iterator[Finding]:
             yield Finding("email", local.start(), domain.end(), f"{name}@{domain[1]}".lower())
 
 
+def _is_in_decimal(kind: str, match: re.Match[str]) -> bool:
+    """As in "p = 0,4111111111111111", but not in the CSV row "7,4111111111111111,NY"."""
+    if kind not in _LIKE_A_NUMBER or not _LIKE_A_NUMBER[kind].fullmatch(match[0]):
+        return False
+    text, (start, end) = match.string, match.span()
+    if whole := _WHOLE_PART.search(text, max(start - 4, 0), start + 1):
+        start = whole.start()
+    elif kind == "phone" and (fraction := _FRACTION.match(text, end)):
+        end = fraction.end()
+    else:
+        return False
+    return not _IN_A_ROW.search(f"{text[start - 1 : start]}#{text[end : end + 2]}")
+
+
 def _numbered(text: str) -> Iterator[Finding]:
     for cluster in _CLUSTER.finditer(text):
         if len(cluster[0]) == 10 and _ISO_DATE.match(cluster[0]):  # the commonest by far
@@ -135,7 +152,9 @@ def _numbered(text: str) -> Iterator[Finding]:
         start, end = max(cluster.start() - _MARGIN, 0), cluster.end() + _MARGIN
         for kind, pattern, identify in _NUMBERED:
             for match in pattern.finditer(text, start, end):
-                if identity := identify(match[0]):
+                if match.start() >= cluster.end():  # the next cluster, which `end` may cut short
+                    break
+                if (identity := identify(match[0])) and not _is_in_decimal(kind, match):
                     yield Finding(kind, match.start(), match.end(), identity)
         for match in _BARE.finditer(text, start, end):
             label = _LABEL.search(text, max(match.start() - 40, 0), match.start())

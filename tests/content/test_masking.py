@@ -36,6 +36,16 @@ def masked(value, masker=Masker(), kind="message"):  # noqa: B008
         ("Call 415\u2011555\u20110123 or +49\u00a030\u00a0901820", "Call [phone] or [phone]"),
         ("DE89 3704 0044 0532 0130 00, 078-05-1120, 93.184.216.34", "[iban], [ssn], [ip_address]"),
         ("Order 4155550123 of 2027-01-02 costs 1,234.50", None),
+        (f"1,123-45-6789,42,415-555-0123,{CARD},12/28", "1,[ssn],42,[phone],[card],12/28"),
+        (f"7,{CARD},NY", "7,[card],NY"),
+        (f"Ann,7,{CARD}", "Ann,7,[card]"),
+        (f"id,card\n7,{CARD}\r\n8,{CARD}", "id,card\n7,[card]\r\n8,[card]"),
+        ("Ann,123-45-6789,42,NY", "Ann,[ssn],42,NY"),
+        ("7,+14155550123,42,020 7946 0958,1", "7,[phone],42,[phone],1"),
+        ("7,DE89370400440532013000,5,12345,8.8.8.88,1", "7,[iban],5,12345,[ip_address],1"),
+        (f"p = 0,{CARD}, or 3,014 159 265", None),
+        (f'a;0,{CARD};b\na,"0,{CARD}",b', None),
+        ("Up +1 234 567 890,50 € to 1,234,567,890,123,456", None),
     ],
 )
 def test_text(text, expected):
