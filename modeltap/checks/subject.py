@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -22,6 +22,8 @@ _PLAIN = (
 _MARKDOWN_ESCAPE = re.compile(r"\\(?=[-_*#.@+])")
 # The closing quote is optional, so that no stretch of text is searched twice.
 _JSON_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')
+# A run of underscores at either edge of a word, so not those of snake_case.
+_EDGE_UNDERSCORES = re.compile(r"_(?:(?<!\w_)_*+|(?<!__)_*+(?!\w))")
 _CHOICE_FIELDS = ("choices", "candidates")
 
 
@@ -130,8 +132,20 @@ def plain(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """Plain text without its letter case, emphasis and line breaks."""
+    """Plain text without its letter case, asterisks and line breaks."""
     return " ".join(text.replace("*", "").casefold().split())
+
+
+def unemphasised(text: str) -> str:
+    text = text.replace("*", "")
+    return _EDGE_UNDERSCORES.sub("", text) if "_" in text else text
+
+
+def views(text: str) -> Iterator[str]:
+    """As written and without emphasis, since the marks may be meant, as in __proto__."""
+    yield text
+    if (bare := unemphasised(text)) != text:
+        yield bare
 
 
 def _unescaped(literal: re.Match[str]) -> str:

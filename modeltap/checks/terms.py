@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from modeltap.checks.subject import Subject, fold, plain
+from modeltap.checks.subject import Subject, fold, plain, unemphasised, views
 from modeltap.checks.verdict import PASSED, Verdict, failed_on
 from modeltap.config.checks import ForbiddenTerms, GroundedIds, MustMention, PersonalData
 from modeltap.patterns import compiled
@@ -16,26 +16,27 @@ _FEW_IDS = 20
 
 
 def grounded_ids(check: GroundedIds, subject: Subject) -> Verdict:
-    output = subject.output(reasoning=check.reasoning)
-    mentioned = list(_ids(check.pattern, output.replace("*", "")))
+    output = subject.output(reasoning=check.reasoning).replace("*", "")
+    mentioned = _bare_ids(check.pattern, output)
     if subject.allowed_ids is not None:
-        strangers = [found for found in mentioned if found not in subject.allowed_ids]
-        return failed_on(strangers, "The reply has an id that is not allowed for this call")
-    distinct = dict.fromkeys(mentioned)
-    if len(distinct) <= _FEW_IDS:
-        strangers = [found for found in distinct if not _has_word(subject.request_text, found)]
+        known = set(subject.allowed_ids)
+        if not known.issuperset(mentioned):
+            known.update(map(unemphasised, subject.allowed_ids))
+        reason = "The reply has an id that is not allowed for this call"
     else:
-        known = set(_ids(check.pattern, subject.request_text))
-        strangers = [found for found in distinct if found not in known]
-    return failed_on(strangers, "The reply has an id that is not in the request")
+        known = _ids_in_request(check.pattern, mentioned, subject)
+        reason = "The reply has an id that is not in the request"
+    return failed_on([found for found in mentioned if found not in known], reason)
 
 
 def forbidden_terms(check: ForbiddenTerms, subject: Subject) -> Verdict:
     output = subject.output(reasoning=check.reasoning)
-    folded = subject.folded(output) if check.terms else ""
-    found = [term for term in check.terms if _has_word(folded, _term(term))]
-    if check.pattern and (match := compiled(check.pattern).search(output.encode())):
-        found.append(match[0].decode(errors="replace"))
+    texts = list(views(subject.folded(output))) if check.terms else []
+    found = [term for term in check.terms if _has_term(texts, term)]
+    if check.pattern:
+        matches = (compiled(check.pattern).search(text.encode()) for text in views(output))
+        if match := next(filter(None, matches), None):
+            found.append(match[0].decode(errors="replace"))
     return failed_on(found, "The reply has a forbidden term")
 
 
@@ -43,28 +44,48 @@ def must_mention(check: MustMention, subject: Subject) -> Verdict:
     if subject.outcome == "tool_call":
         return Verdict(None, "The reply calls a tool, so the answer is still to come")
     wanted = [(term,) if isinstance(term, str) else term for term in check.terms]
-    texts = [subject.folded(answer) for answer in subject.answers]
+    texts = [list(views(subject.folded(answer))) for answer in subject.answers]
     missing = [
         " or ".join(spellings)
         for spellings in wanted
-        if not all(any(_has_word(text, _term(term)) for term in spellings) for text in texts)
+        if not all(any(_has_term(text, term) for term in spellings) for text in texts)
     ]
     return failed_on(missing, "The reply leaves out a required term")
 
 
 def no_personal_data(check: PersonalData, subject: Subject) -> Verdict:
-    found = personal_data.find(subject.output(reasoning=check.reasoning), check.kinds)
+    found = _personal(subject.output(reasoning=check.reasoning), check)
     if found and (check.allow or check.allow_from_request):
         sources = " ; ".join(
             (*check.allow, subject.request_text if check.allow_from_request else "")
         )
-        allowed = {item.identity for item in personal_data.find(sources, check.kinds)}
+        allowed = {item.identity for item in _personal(sources, check)}
         found = [item for item in found if item.identity not in allowed]
     if not found:
         return PASSED
     kinds = ", ".join(dict.fromkeys(item.kind for item in found))
     # Quoting it would only copy it into one more place.
     return Verdict(False, f"The reply has personal data ({kinds})")
+
+
+def _personal(text: str, check: PersonalData) -> list[personal_data.Finding]:
+    return [item for view in views(text) for item in personal_data.find(view, check.kinds)]
+
+
+def _ids_in_request(pattern: str, ids: list[str], subject: Subject) -> set[str]:
+    if len(ids) > _FEW_IDS:
+        return set(_bare_ids(pattern, subject.request_text))
+    return {
+        found
+        for found in ids
+        if any(_has_word(text, found) for text in views(subject.request_text))
+    }
+
+
+def _bare_ids(pattern: str, text: str) -> list[str]:
+    """The distinct ids, each without emphasis."""
+    ids = dict.fromkeys(found for view in views(text) for found in _ids(pattern, view))
+    return list(dict.fromkeys(unemphasised(found) or found for found in ids))
 
 
 def _ids(pattern: str, text: str) -> Iterator[str]:
@@ -85,6 +106,10 @@ def _ids(pattern: str, text: str) -> Iterator[str]:
 @lru_cache(maxsize=4096)
 def _term(term: str) -> str:
     return fold(plain(term)) or term
+
+
+def _has_term(texts: list[str], term: str) -> bool:
+    return any(_has_word(text, _term(term)) for text in texts)
 
 
 def _has_word(text: str, word: str) -> bool:

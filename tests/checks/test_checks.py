@@ -166,6 +166,41 @@ def test_forbidden_terms(reply, expected):
     assert value(check, reply) == expected
 
 
+@pytest.mark.parametrize("mark", ["*", "**", "_", "__", "**_"])
+def test_emphasis_hides_nothing(mark):
+    def marked(text):
+        return text.replace("<", mark).replace(">", mark[::-1])
+
+    for setting in ({"terms": ["full refund"]}, {"pattern": "(?i)full refund"}):
+        assert value({"kind": "forbidden_terms"} | setting, marked("A <full> refund.")) == 0
+    assert value({"kind": "must_mention", "terms": ["30 days"]}, marked("In <30> days.")) == 1
+    assert value({"kind": "personal_data"}, marked("Ask <bob>@example.com.")) == 0
+    assert value(IDS, marked("BLD-<123>")) == 0
+    assert value(IDS, "BLD-123", marked("BLD-<123>")) == 1
+    assert value(IDS | {"pattern": r"BLD-\w+"}, marked("<BLD-123>"), "BLD-123") == 1
+
+
+@pytest.mark.parametrize(
+    ("setting", "reply", "expected"),
+    [
+        ({"terms": ["full refund", "fullrefund"]}, "Set full_refund or full__refund.", 1),
+        ({"terms": ["full_refund now"]}, "Set _full_refund_ now.", 0),
+        ({"terms": ["__proto__"]}, "Set __proto__.", 0),
+        ({"terms": ["__proto__"]}, "A proto file.", 1),
+        ({"pattern": r"\*\*"}, "No **bold**.", 0),
+        pytest.param({"terms": ["ab"]}, "a" + "_" * 200_000 + "b", 1, id="long run"),
+    ],
+)
+def test_marks_that_are_meant_stay(setting, reply, expected):
+    assert value({"kind": "forbidden_terms"} | setting, reply) == expected
+
+
+def test_an_id_may_hold_underscores():
+    check, own = IDS | {"pattern": r"cus_[\w-]+"}, "cus_a-_b_"
+    assert value(check, own, own) == value(check, own, allowed_ids=frozenset({own})) == 1
+    assert value(check, "cus_a_b", "cus_ab") == 0
+
+
 def test_a_pattern_that_would_backtrack_finishes():
     assert value({"kind": "forbidden_terms", "pattern": "(a+)+$"}, "a" * 50_000 + "!") == 1
     schema = {"type": "string", "pattern": "^(a+)+$"}
