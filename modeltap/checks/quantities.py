@@ -54,6 +54,8 @@ _NAME_BEFORE = r"(?<!\b(?:usd|eur|gbp|chf|inr|jpy))(?<!\brs)(?<=[a-z_])|(?<=[a-z
 # As in [1], (2), "step 3" and a keycap emoji.
 _LABEL = r"(?<=\[)\d\d?\]|(?<=\()\d\)|(?:(?<=\bstep )|(?<=\boption ))\d\d?\b|\d\ufe0f"
 _NO_CLAIM = re.compile(f"{_NAME_BEFORE}|{_LABEL}")
+# A leading zero, seconds, or an ISO date before it.
+_24_HOUR_CLOCK = re.compile(r"0|\d\d:\d\d:\d\d|(?<=\d{4}-\d\d-\d\d[t ])\d\d")
 _LIST_MARKER = re.compile(r"\d\d?[.)]\** ")
 
 
@@ -84,7 +86,7 @@ def _in_digits(text: str, claims_only: bool) -> Iterator[Mention]:
             assert found is not None
             is_numbering = before.rstrip(" #*>-")[-1:] in "\n" and _LIST_MARKER.match(text, start)
             if not (claims_only and (is_numbering or _NO_CLAIM.match(text, start))):
-                yield _read(found)
+                yield _time(found, claims_only) if found["hour"] else _read(found)
         position = found.end()
 
 
@@ -105,13 +107,6 @@ def _read(found: re.Match[str]) -> Mention:
         left, right = found["left"], found["right"]
         date = _date(found[0], [(None, left, right), (None, right, left)])
         return date._replace(parts=frozenset([Decimal(left), Decimal(right)]))
-    if found["hour"]:
-        hour, minute = int(found["hour"]), int(found["minute"] or 0)
-        hours = (
-            {hour % 12 + 12 * (found["half"] == "p")} if found["half"] else {hour, hour % 12 + 12}
-        )
-        times = frozenset[Reading](("time", each, minute) for each in hours)
-        return Mention(found[0], times, frozenset([Decimal(hour)]))
     if found["month"]:
         return _date(found[0], [(found["year"], _MONTHS[found["month"][:3]], found["day"])])
     if found["iso"]:
@@ -119,6 +114,18 @@ def _read(found: re.Match[str]) -> Mention:
     first, second, year = found[6], found[8], found[9]
     year = year if len(year) == 4 else f"20{year}"
     return _date(found[0], [(year, first, second), (year, second, first)])
+
+
+def _time(found: re.Match[str], is_claim: bool) -> Mention:
+    hour, minute = int(found["hour"]), int(found["minute"] or 0)
+    if found["half"]:
+        hours = {hour % 12 + 12 * (found["half"] == "p")}
+    elif hour > 12 or _24_HOUR_CLOCK.match(found.string, found.start()):
+        hours = {hour % 24}
+    else:  # a reply's 12:30 may restate 00:30, but a request's is no source for 12:30 am
+        hours = {hour % 12 if is_claim else hour, hour % 12 + 12}
+    times = frozenset[Reading](("time", each, minute) for each in hours)
+    return Mention(found[0], times, frozenset([Decimal(hour)]))
 
 
 def _date(text: str, dates: list[tuple[str | None, str | int, str]]) -> Mention:

@@ -114,6 +114,17 @@ def test_a_score_quotes_only_when_allowed():
         ("sizes 100,200", "The size is 200.", 1),
         ("version 1.2.3", "Use 1.2.3.", 1),
         ("version 1.2.3", "Use 1.2.4.", 0),
+        ("2027-03-04T09:00:00Z", "At 9:00 PM.", 0),
+        ("2027-03-04T09:00:00Z", "At 9:00 AM, so 9:00.", 1),
+        ("2027-03-04T10:30Z", "At 10:30 PM.", 0),
+        ("at 11:30:00", "At 11:30 PM.", 0),
+        ("at 03:00", "At 3 PM.", 0),
+        ("at 9 pm", "At 09:00.", 0),
+        ("at 09:00 PM", "At 21:00.", 1),
+        ("at 10:30", "At 10:30 PM.", 1),
+        ("at 00:30", "At 12:30 AM, so 12:30.", 1),
+        ("at 00:30", "At 12:30 PM.", 0),
+        ("at 12:30", "At 12:30 AM.", 0),
     ],
 )
 def test_numbers_and_dates_need_a_source_however_spelt(asked, reply, expected):
