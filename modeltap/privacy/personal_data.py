@@ -41,8 +41,9 @@ _IN_A_ROW = re.compile(r",#|#,(?! )|\n#(?:[\r\n]|$)")
 # Bare digits are known by the words before them.
 _BARE = re.compile(rf"{_START}(?:[0-9]{{9,12}}|[0-9]{{3}} [0-9]{{2}} [0-9]{{4}}){_END}")
 _LABEL = re.compile(
-    r"(?<![a-z])(?:(?P<ssn>ssn|social security)|(?P<phone>(?:tele)?phone|tel|mobile|cell|fax))"
-    r"(?:[ _]?(?:number|no))?(?: is)?[\W_]{0,6}$",
+    r"(?:(?<![a-z])|(?-i:(?<=[a-z0-9]{2})(?=[A-Z])(?!Cell)))"  # homePhone; not iPhone or tableCell
+    r"(?:(?P<ssn>ssns?|social[ _-]?security)|(?P<phone>(?:tele|cell)?phones?|tel|mobile|cell|fax))"
+    r"(?:[ _-]?(?:numbers?|num|no))?(?: is)?[\W_]{0,6}$",
     re.IGNORECASE,
 )
 _CARD_PREFIX = re.compile(r"4|5[1-5]|2[2-7]|3[04-8]|6[0245]")

@@ -62,6 +62,22 @@ def test_arguments_stay_json_whether_or_not_they_are_in_a_string():
     assert json.loads(masked({"arguments": text})["arguments"]) == expected
 
 
+@pytest.mark.parametrize(
+    ("names", "mark"),
+    [
+        ("mobilePhone customerPhone phones phoneNumbers phone-number cellphone HomeTel", "[phone]"),
+        ("customerSsn customerSSN ssns socialSecurityNumber social_security_number", "[ssn]"),
+        ("microphone headphones iPhone hotel HOTEL cells tableCell phoneId phonesSold", None),
+    ],
+)
+def test_bare_digits_are_known_by_their_fields_name(names, mark):
+    for name in names.split():
+        for digits in ("123456789", 123456789):
+            for given, expected in ((digits, mark or digits), ([digits] * 2, [mark or digits] * 2)):
+                assert masked({"input": {name: given}}) == {"input": {name: expected}}
+                assert json.loads(masked(json.dumps({name: given}))) == {name: expected}
+
+
 def test_a_key_that_is_given_twice_hides_nothing():
     body = b'{"content": "%b", "content": "Hi"}' % EMAIL.encode()
     assert Masker().body(body, "message") == b'{"content":"Hi"}'
