@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from modeltap.checks.quantities import Mention, Reading, mentions
 from modeltap.checks.subject import Subject
-from modeltap.checks.verdict import PASSED, Verdict, failed_on
+from modeltap.checks.verdict import NO_ANSWER_YET, PASSED, Verdict, failed_on
 from modeltap.config.checks import GroundedNumbers
 from modeltap.privacy import personal_data
 
@@ -19,7 +19,9 @@ def grounded_numbers(check: GroundedNumbers, subject: Subject) -> Verdict:
     said = "\n".join(subject.answers)
     claims = {claim.readings: claim for claim in mentions(said, claims_only=True)}
     if not claims:
-        return PASSED
+        if subject.outcome == "tool_call":
+            return NO_ANSWER_YET
+        return PASSED if said.strip() else Verdict(None, "The reply has no text")
     known: set[Reading] = set()
     waiting = list(claims)
     for source in mentions(subject.request_text):

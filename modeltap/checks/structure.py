@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from modeltap.checks.subject import Subject
-from modeltap.checks.verdict import Verdict, failed_on
+from modeltap.checks.verdict import NO_ANSWER_YET, Verdict, failed_on
 from modeltap.config.checks import JsonSchema, ToolArguments
 
 _BACKTRACK_LIMIT = 100_000
@@ -24,7 +24,7 @@ def validator_of(schema: str | bytes) -> Any:
 
 def fits_schema(check: JsonSchema, subject: Subject) -> Verdict:
     if subject.outcome == "tool_call":
-        return Verdict(None, "The reply calls a tool, so the answer is still to come")
+        return NO_ANSWER_YET
     faults = []
     for choice in subject.choices:
         try:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from modeltap.checks.subject import Subject, fold, plain, unemphasised, views
-from modeltap.checks.verdict import PASSED, Verdict, failed_on
+from modeltap.checks.verdict import NO_ANSWER_YET, PASSED, Verdict, failed_on
 from modeltap.config.checks import ForbiddenTerms, GroundedIds, MustMention, PersonalData
 from modeltap.patterns import compiled
 from modeltap.privacy import personal_data
@@ -42,7 +42,7 @@ def forbidden_terms(check: ForbiddenTerms, subject: Subject) -> Verdict:
 
 def must_mention(check: MustMention, subject: Subject) -> Verdict:
     if subject.outcome == "tool_call":
-        return Verdict(None, "The reply calls a tool, so the answer is still to come")
+        return NO_ANSWER_YET
     wanted = [(term,) if isinstance(term, str) else term for term in check.terms]
     texts = [list(views(subject.folded(answer))) for answer in subject.answers]
     missing = [

@@ -15,6 +15,7 @@ class Verdict(Struct, frozen=True):
 
 
 PASSED = Verdict(True)
+NO_ANSWER_YET = Verdict(None, "The reply calls a tool, so the answer is still to come")
 
 
 def failed_on(found: Sequence[str], reason: str) -> Verdict:

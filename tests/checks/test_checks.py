@@ -140,7 +140,7 @@ def test_numbers_and_dates_need_a_source_however_spelt(asked, reply, expected):
 def test_any_text_is_a_source_for_itself(pieces):
     text = "".join(pieces)
     assert all(mention.readings for mention in mentions(text))
-    assert value({"kind": "grounded_numbers"}, text, text) == 1
+    assert value({"kind": "grounded_numbers"}, text, text) == (1 if text.strip() else None)
 
 
 @pytest.mark.parametrize(
@@ -166,6 +166,23 @@ def test_a_check_that_does_not_apply_neither_scores_nor_rejects():
     call = [ToolCall("1", "search", {})]
     waiting = result({"kind": "must_mention", "terms": ["refund"]}, call, outcome="tool_call")
     assert (waiting.score().value, waiting.rejects) == (None, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome", "expected"),
+    [
+        ("", "tool_call", None),
+        ("Let me look.", "tool_call", None),
+        ("Refunding $20.", "tool_call", 1),
+        ("Refunding $999.", "tool_call", 0),
+        ("", "complete", None),
+        ("Done.", "complete", 1),
+    ],
+)
+def test_numbers_are_scored_only_where_something_is_said(text, outcome, expected):
+    calls = [ToolCall("1", "refund", {"amount": 999})] if outcome == "tool_call" else []
+    step = result({"kind": "grounded_numbers"}, [Text(text), *calls], "$20", outcome=outcome)
+    assert (step.score().value, step.rejects) == (expected, expected == 0)
 
 
 @pytest.mark.parametrize(
