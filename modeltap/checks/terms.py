@@ -1,5 +1,6 @@
 """Checks of the words and ids in a reply."""
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -13,6 +14,8 @@ _ALPHANUMERIC = frozenset(b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnop
 # From Thai on, scripts mostly put no spaces between words, so a term can start anywhere.
 _FIRST_UNSPACED = "\u0e00"
 _FEW_IDS = 20
+_LONG_NUMBER = re.compile(r"[0-9](?:[ .()/-]{0,3}+[0-9]){8,}+")
+_NOT_DIGITS = re.compile(r"[^0-9]+")
 
 
 def grounded_ids(check: GroundedIds, subject: Subject) -> Verdict:
@@ -56,11 +59,8 @@ def must_mention(check: MustMention, subject: Subject) -> Verdict:
 def no_personal_data(check: PersonalData, subject: Subject) -> Verdict:
     found = _personal(subject.output(reasoning=check.reasoning), check)
     if found and (check.allow or check.allow_from_request):
-        sources = " ; ".join(
-            (*check.allow, subject.request_text if check.allow_from_request else "")
-        )
-        allowed = {item.identity for item in _personal(sources, check)}
-        found = [item for item in found if item.identity not in allowed]
+        request = subject.request_text if check.allow_from_request else ""
+        found = _not_allowed(found, check, request)
     if not found:
         return PASSED
     kinds = ", ".join(dict.fromkeys(item.kind for item in found))
@@ -70,6 +70,22 @@ def no_personal_data(check: PersonalData, subject: Subject) -> Verdict:
 
 def _personal(text: str, check: PersonalData) -> list[personal_data.Finding]:
     return [item for view in views(text) for item in personal_data.find(view, check.kinds)]
+
+
+def _not_allowed(
+    found: list[personal_data.Finding], check: PersonalData, request: str
+) -> list[personal_data.Finding]:
+    entries = [plain(entry).strip() for entry in check.allow]
+    sources = " ; ".join((*entries, request))
+    allowed = {item.identity for item in _personal(sources, check)}
+    allowed.update(entry.replace(" ", "").upper() for entry in entries)  # an IBAN in any case
+    # A source needs no telling form. An identity leaves out the country code, so ends are compared.
+    sizes = {len(item.identity) for item in found if item.identity.isdecimal()}
+    for number in _LONG_NUMBER.findall(sources) if sizes else ():
+        groups = _NOT_DIGITS.split(number)
+        allowed.update(digits[-size:] for digits in ("".join(groups), *groups) for size in sizes)
+    domains = tuple(f"@{entry.lstrip('*@').lower()}" for entry in entries)
+    return [it for it in found if it.identity not in allowed and not it.identity.endswith(domains)]
 
 
 def _ids_in_request(pattern: str, ids: list[str], subject: Subject) -> set[str]:

@@ -304,6 +304,40 @@ def test_personal_data_that_is_allowed():
 
 
 @pytest.mark.parametrize(
+    ("entry", "allowed", "other"),
+    [
+        ("8005550123", "800-555-0123", "800-555-0124"),
+        ("1800 5550123", "(800) 555-0123", "(801) 555-0123"),
+        ("02079460958", "+44 20 7946 0958", "+44 20 7946 0959"),
+        ("123456789", "123-45-6789", "223-45-6789"),
+        ("4242.4242.4242.4242", "4242 4242 4242 4242", "4111 1111 1111 1111"),
+        ("gb82 west 1234 5698 7654 32", "GB82WEST12345698765432", "DE89370400440532013000"),
+        ("@acme.com", "Help@Acme.com", "help@acme.com.example.org"),
+        ("Acme.com", "help@acme.com", "help@notacme.com"),
+        ("*@acme.com", "help@acme.com", "help@eu.acme.com"),
+        ("help@acme.com", "**help**@acme.com", "jo@acme.com"),
+    ],
+)
+def test_an_allowed_value_may_be_spelt_in_any_way(entry, allowed, other):
+    check = {"kind": "personal_data", "allow": [entry, ""]}
+    assert (value(check, allowed), value(check, other)) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("asked", "reply", "expected"),
+    [
+        ("call me on 4155550123", "415-555-0123", 1),
+        ("call 4155550123 2 times", "415-555-0123", 1),
+        ("call me on 4155550124", "415-555-0123", 0),
+        ("order 415, room 555, code 0123", "415-555-0123", 0),
+        ("@acme.com", "jo@acme.com", 0),
+    ],
+)
+def test_personal_data_from_the_request(asked, reply, expected):
+    assert value({"kind": "personal_data", "allow_from_request": True}, reply, asked) == expected
+
+
+@pytest.mark.parametrize(
     ("body", "score", "rejects"),
     [
         ("return 'ok' in call.text", 1, False),
