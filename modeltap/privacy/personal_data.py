@@ -28,7 +28,7 @@ _DIGIT = re.compile(r"[0-9]")
 # Every other kind holds at least five digits close together, so only such spots are examined.
 _CLUSTER = re.compile(r"[0-9](?:[ .()/A-Z-]{0,6}+[0-9]){4,}+")
 _ISO_DATE = re.compile(r"[12][0-9]{3}-[01][0-9]-[0-3][0-9]")
-_MARGIN = 8
+_MARGIN = 10  # as in "gb29 nwbk 6016"
 # Not inside a name or a longer number. An underscore may be emphasis, and a comma part of a list.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?<![A-Za-z0-9]_)(?<![0-9][.-])"
 _END = r"(?!(?!x[0-9]{1,5}\b)_?[A-Za-z0-9]|[.-][0-9])"
@@ -67,7 +67,7 @@ def _card(text: str) -> str | None:
 
 
 def _iban(text: str) -> str | None:
-    code = text.replace(" ", "")
+    code = text.replace(" ", "").upper()
     number = "".join(str(int(character, 36)) for character in code[4:] + code[:4])
     return code if len(code) >= 15 and int(number) % 97 == 1 else None
 
@@ -93,11 +93,41 @@ _PHONE = (
     rf"|(?!{_DATE_OR_ZIP})\(?0[1-9]\d{{0,3}}\)?[ /-]\d{{2,8}}(?:[ -]\d{{2,4}}){{0,3}}"  # national
     r"|0[1-9](?:\.\d\d){4}"  # French
 )
+# Only its country's length tells where an IBAN ends and an amount or a bank's code begins.
+_IBAN_COUNTRIES = {
+    15: "NO",
+    16: "BE",
+    18: "DK|FI|FK|FO|GL|NL|SD",
+    19: "MK|SI",
+    20: "AT|BA|EE|KZ|LT|LU|MN|XK",
+    21: "CH|HR|LI|LV",
+    22: "BG|BH|CR|DE|GB|GE|IE|ME|RS|VA",
+    23: "AE|GI|IL|IQ|OM|SO|TL",
+    24: "AD|CZ|ES|MD|PK|RO|SA|SE|SK|TN|VG",
+    25: "LY|PT|ST",
+    26: "IS|TR",
+    27: "BI|DJ|FR|GR|IT|MC|MR|SM",
+    28: "AL|AZ|BY|CY|DO|GT|HN|HU|LB|NI|PL|SV",
+    29: "BR|EG|PS|QA|UA",
+    30: "JO|KW|MU|YE",
+    31: "MT|SC",
+    32: "LC",
+    33: "RU",
+}
+_KNOWN_IBAN = "|".join(
+    rf"(?:{countries})\d\d(?: ?[A-Z0-9]{{4}}){{{length // 4 - 1}}}"
+    + (f" ?[A-Z0-9]{{{length % 4}}}" if length % 4 else "")
+    for length, countries in _IBAN_COUNTRIES.items()
+)
+_IBAN = (
+    r"(?=[A-Za-z]{2}\d\d)(?![a-f]{2}\d{2,30}+[a-f][0-9a-f]{0,30}+\b)"  # not a hash
+    rf"(?:(?i:{_KNOWN_IBAN})|[A-Z]{{2}}\d\d(?: ?[A-Z0-9]{{4}}){{2,7}}(?: ?\d{{1,3}})?)"
+)
 # In order of precedence, where two overlap.
 _NUMBERED: tuple[tuple[str, re.Pattern[str], Callable[[str], str | None]], ...] = tuple(
     (kind, re.compile(f"{_START}(?:{pattern}){_END}", re.ASCII), identify)
     for kind, pattern, identify in (
-        ("iban", r"[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?\d{1,3})?", _iban),
+        ("iban", _IBAN, _iban),
         ("card", r"\d{14,19}|\d{4}([ -])(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5})", _card),
         ("ssn", r"(?!000|666|9)\d{3}-(?!00)\d\d-(?!0000)\d{4}", _digits),
         ("ip_address", r"\d{1,3}(?:\.\d{1,3}){3}", _ip_address),
