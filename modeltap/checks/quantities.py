@@ -56,6 +56,11 @@ _LABEL = r"(?<=\[)\d\d?\]|(?<=\()\d\)|(?:(?<=\bstep )|(?<=\boption ))\d\d?\b|\d\
 _NO_CLAIM = re.compile(f"{_NAME_BEFORE}|{_LABEL}")
 # A leading zero, seconds, or an ISO date before it.
 _24_HOUR_CLOCK = re.compile(r"0|\d\d:\d\d:\d\d|(?<=\d{4}-\d\d-\d\d[t ])\d\d")
+_AFTER_WHOLE = re.compile(
+    r" ?(?:(?P<degrees>°|degrees\b)"
+    r"|(?:-|to|and|or|until) ?(?P<until>\d\d?)(?::\d\d)? ?(?P<half>[ap])\.?m\b)"
+)
+_HEDGE = re.compile(r"(?:\b(?:about|around|roughly|approximately|nearly|almost) |[~≈] ?)[$€£]?$")
 _LIST_MARKER = re.compile(r"\d\d?[.)]\** ")
 
 
@@ -63,6 +68,7 @@ class Mention(NamedTuple):
     text: str
     readings: frozenset[Reading]
     parts: frozenset[Reading] = frozenset()  # it is a source for these too, as for a date's year
+    is_rough: bool = False  # a whole number that may have been rounded
 
 
 def mentions(text: str, *, claims_only: bool = False) -> Iterator[Mention]:
@@ -86,7 +92,9 @@ def _in_digits(text: str, claims_only: bool) -> Iterator[Mention]:
             assert found is not None
             is_numbering = before.rstrip(" #*>-")[-1:] in "\n" and _LIST_MARKER.match(text, start)
             if not (claims_only and (is_numbering or _NO_CLAIM.match(text, start))):
-                yield _time(found, claims_only) if found["hour"] else _read(found)
+                mention = _time(found, claims_only) if found["hour"] else _read(found)
+                is_whole = found[0].isdecimal()
+                yield _in_context(mention, found, claims_only) if is_whole else mention
         position = found.end()
 
 
@@ -114,6 +122,21 @@ def _read(found: re.Match[str]) -> Mention:
     first, second, year = found[6], found[8], found[9]
     year = year if len(year) == 4 else f"20{year}"
     return _date(found[0], [(year, first, second), (year, second, first)])
+
+
+def _in_context(mention: Mention, found: re.Match[str], is_claim: bool) -> Mention:
+    """What the words around a whole number add to it."""
+    after = _AFTER_WHOLE.match(found.string, found.end())
+    if after and after["until"] and int(found[0]) <= 12:
+        hour = int(found[0]) % 12
+        is_pm = (after["half"] == "p") == (hour <= int(after["until"]) % 12)  # 11-1 pm spans noon
+        return mention._replace(readings=mention.readings | {("time", hour + 12 * is_pm, 0)})
+    start = found.start()
+    if is_claim and (
+        (after and after["degrees"]) or _HEDGE.search(found.string, max(start - 16, 0), start)
+    ):
+        return mention._replace(is_rough=True)
+    return mention
 
 
 def _time(found: re.Match[str], is_claim: bool) -> Mention:
