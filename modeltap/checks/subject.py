@@ -133,11 +133,15 @@ def plain(text: str) -> str:
 
 def fold(text: str) -> str:
     """Plain text without its letter case, asterisks and line breaks."""
-    return " ".join(text.replace("*", "").casefold().split())
+    return " ".join(without_asterisks(text).casefold().split())
+
+
+def without_asterisks(text: str) -> str:
+    return text.replace("*", "") if "*" in text else text  # the test is far faster
 
 
 def unemphasised(text: str) -> str:
-    text = text.replace("*", "")
+    text = without_asterisks(text)
     return _EDGE_UNDERSCORES.sub("", text) if "_" in text else text
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from modeltap.checks.subject import Subject, fold, plain, unemphasised, views
+from modeltap.checks.subject import Subject, fold, plain, unemphasised, views, without_asterisks
 from modeltap.checks.verdict import NO_ANSWER_YET, PASSED, Verdict, failed_on
 from modeltap.config.checks import ForbiddenTerms, GroundedIds, MustMention, PersonalData
 from modeltap.patterns import compiled
@@ -19,7 +19,7 @@ _NOT_DIGITS = re.compile(r"[^0-9]+")
 
 
 def grounded_ids(check: GroundedIds, subject: Subject) -> Verdict:
-    output = subject.output(reasoning=check.reasoning).replace("*", "")
+    output = without_asterisks(subject.output(reasoning=check.reasoning))
     mentioned = _bare_ids(check.pattern, output)
     if subject.allowed_ids is not None:
         known = set(subject.allowed_ids)
