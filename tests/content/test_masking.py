@@ -79,9 +79,9 @@ def test_arguments_stay_json_whether_or_not_they_are_in_a_string():
 def test_bare_digits_are_known_by_their_fields_name(names, mark):
     for name in names.split():
         for digits in ("123456789", 123456789):
-            for given, expected in ((digits, mark or digits), ([digits] * 2, [mark or digits] * 2)):
-                assert masked({"input": {name: given}}) == {"input": {name: expected}}
-                assert json.loads(masked(json.dumps({name: given}))) == {name: expected}
+            for value, expected in ((digits, mark or digits), ([digits] * 2, [mark or digits] * 2)):
+                assert masked({"input": {name: value}}) == {"input": {name: expected}}
+                assert json.loads(masked(json.dumps({name: value}))) == {name: expected}
 
 
 def test_a_key_that_is_given_twice_hides_nothing():
