@@ -48,18 +48,30 @@ _LONG_KEYS = {
 }
 # Many keys have no prefix, and only the name before them tells. The value must look random,
 # so that `api_key = settings.openai_api_key` stays.
+# Names are listed, as a cache key or a page token looks the same and a replay needs it.
 _LABELS = {
-    "key": ("api", "access", "secret", "account", "subscription"),
-    "secret": ("api", "client"),
-    "token": ("api", "access", "auth", "authorization", "refresh", "session"),
+    "key": (
+        "api access secret account subscription private signing encryption master "
+        "openai azure anthropic gemini mistral cohere"
+    ),
+    "secret": "api client app auth consumer jwt session signing webhook",
+    "token": "api access auth authorization bearer bot refresh secret session github gitlab",
 }
-_AFTER_LABEL = "|".join(
-    f"(?<={kind}{gap}{noun})"
+_AFTER_LABEL = "(?-i:(?<=_SECRET))|" + "|".join(
+    f"(?<={noun})(?:"
+    + "|".join(f"(?<={kind}{gap}{noun})" for kind in kinds.split() for gap in ("[ _-]", ""))
+    + ")"
     for noun, kinds in _LABELS.items()
-    for kind in kinds
-    for gap in ("[_-]", "")
 )
-_ASSIGNED = r"""(?:\\{0,7}["'])?[ ]{0,8}[:=][ ]{0,8}(?:\\{0,7}["'])?"""
+_AFTER_AUTHORIZATION = "|".join(
+    rf"(?<=authorization\W{{{gap}}}{scheme})"
+    for scheme in ("token", "key", "api-key")
+    for gap in range(1, 13)  # quotes, and their escapes
+)
+_QUOTE = r"""(?:\\{0,7}+["'`])?+"""
+_GAP = r"(?:[ \t*]|\\{1,4}t){0,8}+"  # with Markdown's bold
+_TYPE = r": ?(?:\w{1,8}\[|&|Secret)?[Ss]tr(?:ing)?\]?(?: \| None)? ?="
+_ASSIGNED = rf"{_QUOTE}\]?+{_GAP}(?:{_TYPE}|=>|=\\{{1,4}}u003[eE]|:=|[:=]){_GAP}{_QUOTE}"
 _SLASH = r"\\{0,7}/"  # some encoders escape it, and JSON may lie within JSON
 _BASE64 = rf"(?:[A-Za-z0-9+]|{_SLASH})"
 _TOKEN = rf"(?P<secret>(?>(?:[\w~+-]|{_SLASH}|\.(?=[\w-])){{16,}})=*)"
@@ -67,16 +79,23 @@ _RANDOM = (
     rf"(?={_UUID}|[\w+/\\.-]{{0,64}}?(?:{_BASE64}{{32}}|[0-9a-f]{{20}}|\d{{8}}"
     r"|[a-z]\d+[A-Za-z]+\d|[A-Z]\d+[A-Za-z]|(?:[a-z]{1,2}[A-Z]{1,3}){3}))"
 )
-_NOT_A_NAME = r"(?![A-Z]+_[A-Z0-9_]{1,64}\b|[a-z_]{1,64}\.[a-z_]{3}|[\w.]{1,64}\()"
+_NOT_A_NAME = (
+    r"(?![A-Z]+_[A-Z0-9_]{1,64}\b|[a-z_]{1,64}\.[a-z_]{3}|[\w.]{1,64}\("
+    r"|[A-Z]\w{1,64}Key(?:Types?)?\b)"  # a type, as in `private_key: Ed25519PrivateKey`
+)
 _NOT_WORDS = r"(?=[\w.~+/\\-]{0,64}?(?:\d|[a-z][A-Z]|[A-Za-z]{24}))"
 _URL_USER = r"""(?>(?:[^\s/:"\\?#]|\\{1,4}u){0,256})"""
 _NOT_A_PLACEHOLDER_OR_PORT = r"(?![$<{*]|%\(|%s@|\[masked]@|\d{1,5}[#,;)'])"
 _PEM_LINE = rf"(?>{_BASE64}{{20,}})=*"
+_NAMED = (
+    r"(?i:[_-]?+(?:api)?+(?:key|token|ken|secret)(?![a-z]| [a-z]{1,15}+ )"
+    rf"(?:(?={_ASSIGNED}[\w+/\\])(?:{_AFTER_LABEL})(?-i:{_ASSIGNED})"
+    rf"|(?= [\w+/\\.-]{{16}})(?:{_AFTER_AUTHORIZATION}) ))"
+    rf"{_NOT_A_NAME}{_RANDOM}{_TOKEN}"
+)
 _IN_CONTEXT = {
-    "_key _KEY -key -Key Key apikey APIKEY _token _TOKEN -token Token _secret _SECRET Secret": (
-        rf"(?i:[_-]?(?:api)?(?:key|token|secret)(?={_ASSIGNED}[\w+/\\])(?:{_AFTER_LABEL}))"
-        rf"{_ASSIGNED}{_NOT_A_NAME}{_RANDOM}{_TOKEN}"
-    ),
+    # Prose is full of the bare lower-case words, so those are anchors only with a sign beside them.
+    "_key _KEY -key ken: Key apikey KEY _token _TOKEN -token Token _secret _SECRET Secret": _NAMED,
     "Bearer bearer BEARER": rf"(?i:bearer) {_NOT_A_NAME}{_NOT_WORDS}{_TOKEN}",
     # Basic authentication, as a header's value; "Basic JavaScript" does not look random.
     "Basic": (
@@ -110,6 +129,7 @@ def _compile() -> tuple[list[bytes], list[re.Pattern[bytes]]]:
         **{at: f"{_START}(?P<secret>{key})" for at, key in _LONG_KEYS.items()},
         **_IN_CONTEXT,
         **_NEEDLESS_ESCAPES,
+        "key: secret:": _NAMED,
     }
     pairs = [
         (anchor.encode(), re.compile(source.encode()))
@@ -119,7 +139,8 @@ def _compile() -> tuple[list[bytes], list[re.Pattern[bytes]]]:
     return [anchor for anchor, _ in pairs], [pattern for _, pattern in pairs]
 
 
-# The search uses SIMD, several times faster, for up to 64 anchors.
+# The search uses SIMD, several times faster, for up to 64 anchors. Their order and first
+# letters decide which share a filter: "ken:" for "token:", with two anchors last, measured fastest.
 _ANCHORS, _PATTERNS = _compile()
 _LONGEST_ANCHOR = max(map(len, _ANCHORS))
 _find_anchors = BytesAhoCorasick(

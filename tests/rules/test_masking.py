@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modeltap.privacy.masking import mask_fields, mask_json, mask_text
+from modeltap.privacy.secret_shapes import _ANCHORS
 from tests.support.corpus import corpus
 
 MASK = "[masked]"
@@ -119,6 +120,38 @@ def test_a_secret_is_known_by_what_stands_before_it(place, secret):
     assert json.loads(json.loads(mask_json(encode(json.dumps(text))))) == masked
 
 
+@pytest.mark.parametrize(
+    "label",
+    [
+        *("API key: ", "API KEY: ", "Client secret: ", "Access token: ", "**API key:** `"),
+        *("AZURE_OPENAI_KEY=", "JWT_SECRET=", "SLACK_SIGNING_SECRET=", "NEXTAUTH_SECRET="),
+        *("GITHUB_TOKEN=", "webhookSecret: '", 'os.environ["MISTRAL_API_KEY"] = "'),
+        *('api_key: str = "', 'api_key: Optional[str] = "', 'apiKey: string = "', 'apiKey := "'),
+        *("'api_key' => '", "api_key\t= ", "Authorization: Token ", "Authorization: Api-Key "),
+        '{"Authorization": "Token ',
+    ],
+)
+def test_a_name_tells_however_it_is_given_its_value(label):
+    text, masked = label + noise(32, HEX), label + MASK
+    assert mask_text(text) == masked
+    for data in (encode(text), encode(text).replace(b">", b"\\u003e")):  # as Go writes it
+        assert json.loads(mask_json(data)) == masked
+    assert json.loads(json.loads(mask_json(encode(json.dumps(text))))) == masked
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        *("CACHE_KEY=", "idempotency_key: ", "Idempotency-Key: ", "Primary key: ", "PUBLIC_KEY="),
+        *("'page_token' => '", "NEXT_PAGE_TOKEN=", "Page token: ", 'cache_key: str = "'),
+        *("Error: Token ", "API key: see id=", "imagePullSecret: ", "SECRET_ID=", "API key:\n"),
+    ],
+)
+def test_an_id_is_left_alone(label):
+    data = encode(label + noise(32, HEX))
+    assert mask_json(data) is data
+
+
 @pytest.mark.parametrize("label", ["MISTRAL_API_KEY=", "Bearer "])
 def test_random_keys_without_a_prefix_are_all_found(label):
     missed = [key for key in (noise(32) for _ in range(3000)) if key in mask_text(label + key)]
@@ -155,6 +188,7 @@ def test_private_keys_as_tools_print_them(text):
         "apiKey: process.env.AUTH0_CLIENT_KEY, accessToken = this.getOAuth2AccessToken()",
         f"next_page_token={noise(40)} cache_key={noise(32, HEX)}",
         "postgres://user:${PASSWORD}@db https://example.com:8080/a@b http://host:80?to=a@b.c",
+        "def sign(private_key: PKCS7PrivateKeyTypes, signing_key: MLDSA44Ed25519PrivateKey)",
         "ssh://git@github.com:22/a/b.git",
         'if pem.startswith("-----BEGIN PRIVATE KEY-----"): load(pem)',
         f"-----BEGIN CERTIFICATE-----\n{PEM_LINES[0]}\n-----END CERTIFICATE-----",
@@ -199,6 +233,10 @@ def test_keys_side_by_side_or_after_a_long_path():
 def test_all_other_bytes_stay():
     template = '{ "n": 1.50e3, "a": "\\u00e9", "b": "\\ud83d %s" }'
     assert mask_json((template % KEYS["aws"]).encode()) == (template % MASK).encode()
+
+
+def test_the_anchors_are_few_enough_for_the_fast_search():
+    assert len(_ANCHORS) <= 64
 
 
 def test_a_key_across_the_scanner_window():
