@@ -41,6 +41,9 @@ class Config(Section):
         """Without, anybody may do everything."""
         return bool(self.token or self.tokens or self.anonymous)
 
+    def without_tokens(self) -> Self:
+        return self.model_copy(update={"token": None, "tokens": {}, "anonymous": ()})
+
     def app(self, name: str) -> AppConfig:
         return self.apps.get(name, self.defaults)
 

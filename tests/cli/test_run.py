@@ -78,7 +78,11 @@ def test_the_running_proxy_and_its_upstream_are_used(product, console, upstream,
     assert gateway.received == []
 
 
-def test_a_base_url_that_is_set_stays_the_upstream(product, console, upstream, ask, gateway):
+def test_a_base_url_that_is_set_stays_the_upstream(
+    product, console, upstream, ask, gateway, tmp_path
+):
+    # Both are for the shared proxy. The command could not meet them.
+    (tmp_path / "modeltap.toml").write_text("token = 'hush'\nproxy.tls.cert_file = 'cert.pem'")
     span_id, _ = ask(console, OPENAI_BASE_URL=f"{gateway.url}/team/v1/")
     [received] = gateway.received
     assert received.path == "/team/v1/chat/completions"

@@ -41,6 +41,9 @@ def shipping(data_dir: Path, collector: Client) -> Iterator[Path]:
 @contextmanager
 def private_proxy(config: Config, folder: Path, collector_url: str) -> Iterator[tuple[str, Child]]:
     """Its URL and its worker. Leaving the block lets open calls end."""
+    # The command gets a base URL and nothing else: no token to send, and no certificate to trust.
+    plain = config.proxy.model_copy(update={"tls": None})
+    config = config.without_tokens().model_copy(update={"proxy": plain})
     [listener] = listen(HOST, 0, "--port")
     orders = Orders(config, folder, HOST, listener.fileno(), collector_url, worker=0, workers=1)
     worker = Child(orders)

@@ -124,6 +124,4 @@ class Crew:
             raise ModeltapError(troubles[0])
 
     def _for_proxy(self, config: Config) -> Config:
-        if not self._is_proxy_open:
-            return config
-        return config.model_copy(update={"token": None, "tokens": {}, "anonymous": ()})
+        return config.without_tokens() if self._is_proxy_open else config
