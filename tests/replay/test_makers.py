@@ -5,8 +5,9 @@ import pytest
 from modeltap.config import Config
 from modeltap.errors import ModeltapError
 from modeltap_evals import Variant
+from modeltap_evals.replay import provider
 from modeltap_evals.replay.neutral import usual_upstream
-from tests.replay.stage import answering, replay
+from tests.replay.stage import answering, questions, replay
 
 
 def test_a_model_goes_to_its_maker():
@@ -27,3 +28,10 @@ def test_a_teams_own_openai_upstream_takes_other_names(upstream, model):
     config = {"upstreams": {name: {"url": upstream.url} for name in ("openai", "gemini")}}
     replay([{"input": "Hi"}], Variant(model=model), config=config)
     assert [each.path for each in upstream.received] == ["/v1/chat/completions"]
+
+
+def test_a_recorded_case_does_not_ask_its_vendor_for_anothers_model(upstream, monkeypatch):
+    monkeypatch.setattr(provider, "_VENDORS", {"127.0.0.1": "openai"})
+    with pytest.raises(ModeltapError, match=r"ask 127\.0\.0\.1 for claude-haiku-4-5"):
+        replay(questions(upstream.url, 2), Variant(model="claude-haiku-4-5"))
+    assert not upstream.received

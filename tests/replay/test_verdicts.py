@@ -55,6 +55,12 @@ def test_a_small_difference_is_open_and_says_what_would_settle_it(upstream):
     assert warns(summary, "saturated")
 
 
+def test_a_dearer_candidate_is_called_so_though_cost_decides_no_verdict(upstream):
+    answering(upstream)
+    summary = replay(questions(upstream.url))
+    assert summary.verdict == "inconclusive" and "Its cost is higher." in summary.reasons
+
+
 def test_cases_of_one_conversation_count_as_one(upstream):
     answering(upstream, "invoice", "receipt")
     summary = replay(questions(upstream.url, must_mention=["invoice"], conversation_id="same"))

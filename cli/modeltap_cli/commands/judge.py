@@ -58,7 +58,10 @@ def status(client: Client, as_json: bool) -> None:
         used = f"{used} and {tokens}" if today["usd"] else tokens
     terminal.echo([f"The judge is {terminal.one_line(found['model'])}. Used today: {used}.", ""])
     if not found["scores"]:
-        return terminal.echo("It has scored nothing in the last 24 hours.")
+        return terminal.echo(
+            "It has scored nothing in the last 24 hours. It needs its key where the collector "
+            "runs, and an app's judge table: the collector says at its start whether it is on."
+        )
     counts = [Column(title, right=True) for title in ("MEAN", "SCORED", "UNSCORED")]
     return terminal.echo_table(
         ["APP", "SCORE", *counts, "JUDGE", Column("MOSTLY UNSCORED BECAUSE", shrinks=True)],

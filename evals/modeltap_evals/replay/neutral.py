@@ -51,16 +51,21 @@ def chat_messages(messages: Iterable[Message]) -> list[Json]:
     return items
 
 
+def maker_of(model: str) -> str | None:
+    """The built-in upstream that has this model."""
+    name = model.lower().removeprefix("models/")
+    usual = "openai" if _OPENAI_MODEL.match(name) else None
+    return {"claude": "anthropic", "gemini": "gemini"}.get(name.partition("-")[0], usual)
+
+
 def usual_upstream(model: str, config: Config) -> str:
     """Raises ModeltapError rather than send a case to a vendor that does not make the model."""
-    name = model.lower()
-    if maker := {"claude": "anthropic", "gemini": "gemini"}.get(name.partition("-")[0]):
-        return maker
     is_own_server = urlsplit(config.upstreams["openai"].url).hostname != "api.openai.com"
-    if is_own_server or _OPENAI_MODEL.match(name):
+    maker = maker_of(model)
+    if maker and not (is_own_server and "/" in model):
+        return maker
+    if is_own_server:
         return "openai"
-    if name.startswith("models/gemini-"):
-        return "gemini"
     raise ModeltapError(
         f"{model} is not known as a model of Anthropic, OpenAI or Gemini: "
         "say where written cases go, with --upstream NAME or --upstream URL."

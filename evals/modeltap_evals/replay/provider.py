@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from modeltap.checks import Prompt
 from modeltap.config import AppConfig, Config
+from modeltap.config.servers import BUILT_IN_UPSTREAMS
 from modeltap.dialects import decode_json, find_route
 from modeltap.dialects.shapes import objects
 from modeltap.errors import ModeltapError
@@ -18,7 +19,7 @@ from modeltap_evals.case import Request
 from modeltap_evals.replay.answers import Failure, Response
 from modeltap_evals.replay.changes import changed
 from modeltap_evals.replay.destinations import Destination, Destinations
-from modeltap_evals.replay.neutral import addressed, usual_upstream
+from modeltap_evals.replay.neutral import addressed, maker_of, usual_upstream
 from modeltap_evals.replay.playing import Caller, Outgoing
 from modeltap_evals.replay.scenes import UNRECORDED, Cue, Scene, read_prompt
 from modeltap_evals.replay.settings import Settings, Variant
@@ -26,6 +27,7 @@ from modeltap_evals.replay.spending import BYTES_A_TOKEN
 from modeltap_evals.replay.transport import Received, Transport
 
 _REPLAYABLE = ("chat", "generate_content", "text_completion")
+_VENDORS = {urlsplit(url).hostname: name for name, url in BUILT_IN_UPSTREAMS.items()}
 
 
 class ProviderCaller(Caller):
@@ -82,6 +84,13 @@ class ProviderCaller(Caller):
             raise ModeltapError(
                 f"Case {scene.case.id} would go to {path}, "
                 f"which is no path of {request.dialect.api}."
+            )
+        model, host = self._variant.model or "", urlsplit(destination.url).hostname
+        vendor = _VENDORS.get(host)
+        if vendor and maker_of(model) not in (None, vendor):
+            raise ModeltapError(
+                f"Case {scene.case.id} would ask {host} for {model}. Replay does not translate "
+                "between APIs: make a dataset of one provider's calls, or give --upstream."
             )
         return destination
 

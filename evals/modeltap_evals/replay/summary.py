@@ -130,7 +130,10 @@ def _reasons(metrics: dict[str, MetricResult], has_baseline: bool) -> list[str]:
         if names := [name for name in names if name not in vital]:
             reasons.append(f"{change.capitalize()}: {', '.join(names)}.")
     if not reasons and has_baseline:
-        reasons.append("No metric differs by more than chance would explain.")
+        reasons.append("No metric of the verdict differs by more than chance would explain.")
+    for name, each in metrics.items():
+        if each.change in ("worse", "better") and not each.in_verdict:
+            reasons.append(f"Its {name} is {'higher' if each.change == 'worse' else 'lower'}.")
     quality = [name for name, each in deciding.items() if each.grades_quality]
     open_names = [name for name in quality or deciding if deciding[name].cases_to_settle]
     if open_names and not any(deciding[name].change for name in quality or deciding):
