@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 import pytest
@@ -143,6 +144,20 @@ def test_every_parameter_of_a_link_shows_and_can_be_removed(page):
         click(page, "link", name)
         expect(page.get_by_role("heading", level=2)).to_have_text(tally)
         assert query_of(page) == {"app": "agent"}
+
+
+def test_each_row_of_usage_lists_the_calls_that_it_counts(page, site):
+    site.add(exchange(path="/v1/messages/count_tokens", app="aside"), exchange(app="aside"))
+    now = int(time.time())
+    hours = f"since={now - 30 * 3600}&until={now - 3 * 3600}"
+    for query in ("by=model&app=agent", "by=app&app=aside", f"by=day&app=shop&{hours}"):
+        visit(page, f"/usage?{query}")
+        rows = page.locator("tbody tr").all()
+        assert rows
+        for row in rows:
+            link = urlsplit(row.get_by_role("link").get_attribute("href"))
+            listed = site.get("/api/calls", **dict(parse_qsl(link.query)), content="none")
+            expect(row.get_by_role("cell").nth(2)).to_have_text(str(listed["total"]))
 
 
 def test_the_keyboard_alone_finds_a_call_and_walks_its_conversation(page, site):

@@ -34,6 +34,9 @@ class CallFilter(Period):
     release: str | None = None
     upstream: str | None = None
     model: str | None = Field(None, description="The served or the requested model.")
+    counted_model: str | None = Field(
+        None, description="The served model, else the requested one: what usage counts it under."
+    )
     outcome: Outcome | None = None
     model_check: ModelCheck | Literal["fallback"] | None = None
     refusal: Literal["provider", "text", "any"] | None = None
@@ -84,6 +87,8 @@ def own_conditions(wanted: CallFilter, where: Where) -> None:
     if wanted.model is not None:
         model = where.bind(wanted.model)
         where.add(f"{MODEL_SQL} = {model} OR requested_model = {model}")
+    if wanted.counted_model is not None:
+        where.add(f"{MODEL_SQL} = {where.bind(wanted.counted_model)}")
     if wanted.model_check == "fallback":
         where.add("fallback")
     elif wanted.model_check:

@@ -107,7 +107,7 @@ function chip(name, value) {
 }
 
 function spelled(name, value) {
-  if (FILTERS[name]?.values === YES_NO) return TRUTHS[value] ?? value;
+  if (name === "side" || FILTERS[name]?.values === YES_NO) return TRUTHS[value] ?? value;
   if (FILTERS[name]?.input !== MOMENT) return value;
   if (/^\d+ ?[smhdw]$/i.test(value)) return `${value} ago`;
   const isNumber = /^\d+(\.\d+)?$/.test(value);

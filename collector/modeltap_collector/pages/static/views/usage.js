@@ -139,14 +139,19 @@ function unpriced(total, filters) {
   );
 }
 
-function breakdown({ rows, total }, by, filters, { of }, measure) {
+function breakdown({ rows, total, groups }, by, filters, { of }, measure) {
+  // The period may start within the oldest day, and end within the newest.
+  const within = (day) => ({
+    since: (day === rows[groups - 1]?.key.day && filters.since) || `${day}T00:00:00Z`,
+    until:
+      (day === rows[0].key.day && filters.until) || `${dayOf(Date.parse(day) + DAY)}T00:00:00Z`,
+  });
   const name = ({ key: { [by]: value } }) => {
     if (value == null) return h("span.faint", "No user given");
     const narrowed =
-      by === "day"
-        ? { since: `${value}T00:00:00Z`, until: `${dayOf(Date.parse(value) + DAY)}T00:00:00Z` }
-        : { [by]: value };
-    return rowLink(url("/calls", { ...filters, ...narrowed, sort: "cost" }), h("bdi", value));
+      by === "day" ? within(value) : { [by === "model" ? "counted_model" : by]: value };
+    const href = url("/calls", { ...filters, ...narrowed, side: 0, sort: "cost" });
+    return rowLink(href, h("bdi", value));
   };
   const share = (row) =>
     of(row) == null || !of(total)
