@@ -75,6 +75,17 @@ class Figures(Struct, kw_only=True):
     unknown_input_calls: int = 0  # the same, of their input tokens
     unknown_output_calls: int = 0
 
+    def __post_init__(self) -> None:
+        """Where no call's figure is unknown, a sum of NULLs is one of calls that were free."""
+        if not self.calls:
+            return
+        if not self.unpriced_calls:
+            self.known_cost_usd = self.known_cost_usd or 0.0
+        if not self.unknown_output_calls:
+            self.output_tokens = self.output_tokens or 0
+        if not self.unknown_input_calls and self.input_tokens is None:
+            self.input_tokens = self.cache_read_tokens = self.cache_write_tokens = 0
+
 
 class UsageRow(Figures, kw_only=True):
     key: dict[str, str | None]  # by dimension

@@ -84,6 +84,7 @@ def test_a_call_that_was_turned_away_leaves_the_totals_exact(shared, modeltap):
     text = modeltap("show", "waited").stdout
     assert_in_order(text, "2 calls", "Input", "10 tokens")
     assert "at least" not in text
+    assert "unknown" not in text
 
 
 def test_a_moved_cache_marker_repeats_nothing(shared, modeltap):

@@ -131,6 +131,20 @@ def test_usage_counts_a_resent_call_once_and_never_takes_unknown_for_zero(collec
         collector.get("/api/usage", by="colour")
 
 
+def test_a_call_that_was_turned_away_is_shown_as_free_and_recorded_as_unreported(collector):
+    [call] = collector.add(exchange(reply={"error": {"message": "Wait"}}, status=429, app="free"))
+    free = {"input_tokens": 0, "output_tokens": 0, "cost_usd": 0}
+    [listed] = collector.get("/api/calls/summaries", app="free")["calls"]
+    [step] = collector.get(f"/api/trace/{call.span_id}")["steps"]
+    assert listed["billed"] == step["billed"] == free
+    assert listed["cost_usd"] is step["call"]["cost_usd"] is None
+    collector.add(exchange(question(model="rare"), chat_reply(model="rare"), app="free"))
+    usage = collector.get("/api/usage", app="free", by="model")
+    [row] = [row for row in usage["rows"] if row["errors"]]
+    assert (row["input_tokens"], row["output_tokens"], row["known_cost_usd"]) == (0, 0, 0)
+    assert usage["total"]["known_cost_usd"] is None
+
+
 @pytest.mark.parametrize(
     ("app", "unknown"), [("turned-away", 0), ("embedding", 0), ("broken", 1), ("cancelled", 1)]
 )

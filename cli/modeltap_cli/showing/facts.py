@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from modeltap import figures
-from modeltap.call import Sum, bill_of, has_usage
+from modeltap.call import Sum, bill_of, billed, has_usage
 from modeltap.dialects import DECODE_ERRORS, decode_json, dialect_named
 from modeltap.scores import Score
 from modeltap_cli.showing.found import FoundCall
@@ -18,8 +18,9 @@ def call_facts(call: FoundCall, *, everything: bool) -> Iterator[Fact]:
         yield "Model", _model(call)
         yield "Stop", call.finish_reason
         yield "Tokens", _tokens(call)
-        is_unpriced = call.cost_usd is None and call.input_tokens is not None and has_usage(call)
-        yield "Cost", figures.cost(call.cost_usd) + (" (no price is known)" if is_unpriced else "")
+        cost_usd = billed(call)[2]
+        is_unpriced = cost_usd is None and has_usage(call)
+        yield "Cost", figures.cost(cost_usd) + (" (no price is known)" if is_unpriced else "")
     first = call.first_token_seconds
     yield (
         "Time",
@@ -86,7 +87,8 @@ def _model(call: FoundCall) -> str:
 
 
 def _tokens(call: FoundCall) -> str:
-    if call.input_tokens is None and call.output_tokens is None:
+    input_tokens, output_tokens, _ = billed(call)
+    if input_tokens is None and output_tokens is None:
         return figures.UNKNOWN
 
     def side(total: int | None, name: str, shares: dict[str, int | None]) -> str:
@@ -94,8 +96,8 @@ def _tokens(call: FoundCall) -> str:
         return f"{figures.count(total)} {name}" + (f" ({within})" if within else "")
 
     cache = {"from the cache": call.cache_read_tokens, "to the cache": call.cache_write_tokens}
-    output = side(call.output_tokens, "out", {"reasoning": call.reasoning_tokens})
-    return _listed(side(call.input_tokens, "in", cache), call.operation != "embeddings" and output)
+    output = side(output_tokens, "out", {"reasoning": call.reasoning_tokens})
+    return _listed(side(input_tokens, "in", cache), call.operation != "embeddings" and output)
 
 
 def _tools(call: FoundCall, everything: bool) -> str | None:

@@ -1,9 +1,11 @@
 """A call as one row."""
 
 from collections.abc import Mapping
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 
 from modeltap import figures
+from modeltap.call import CallFields, billed
 from modeltap_cli.terminal import Tone
 
 Call = Mapping[str, Any]
@@ -35,11 +37,17 @@ def verdict(call: Call) -> tuple[str, Tone | None]:
 
 
 def cost(call: Call) -> str:
-    return "" if call["operation"] == "side" else figures.cost(call["cost_usd"])
+    return "" if call["operation"] == "side" else figures.cost(_billed(call)[2])
 
 
 def tokens(call: Call) -> str:
-    counts = call["input_tokens"], call["output_tokens"]
+    if call["operation"] == "side":
+        return ""
+    counts = _billed(call)[:2]
     if counts == (None, None):
-        return "" if call["operation"] == "side" else figures.UNKNOWN
+        return figures.UNKNOWN
     return "→".join("?" if count is None else figures.count(count) for count in counts)
+
+
+def _billed(call: Call) -> tuple[int | None, int | None, float | None]:
+    return billed(cast(CallFields, SimpleNamespace(**call)))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from modeltap import figures
+from modeltap.call import billed
 from modeltap.surprises import Surprise, span_failures, surprises
 from modeltap.transcript import Step, Transcript
 from modeltap_cli.showing import facts
@@ -51,8 +52,9 @@ def _headline(subject: str, calls: Sequence[FoundCall]) -> list[str]:
 
 
 def _step_heading(number: int, call: FoundCall) -> list[str]:
-    tokens = f"{figures.count(call.input_tokens)} in, {figures.count(call.output_tokens)} out"
-    spent = [figures.duration(call.duration_seconds), tokens, f"cost {figures.cost(call.cost_usd)}"]
+    input_tokens, output_tokens, cost_usd = billed(call)
+    tokens = f"{figures.count(input_tokens)} in, {figures.count(output_tokens)} out"
+    spent = [figures.duration(call.duration_seconds), tokens, f"cost {figures.cost(cost_usd)}"]
     return [
         *hanging("── ", f"Call {number} · {call.span_id} · {call.model} · {call.outcome}", "bold"),
         *hanging("   ", " · ".join(spent[: 1 if call.operation == "side" else None]), "dim"),

@@ -10,6 +10,7 @@ from modeltap.scores import Score
 from modeltap_collector.calls.filters import CallFilter
 from modeltap_collector.calls.routes import SummaryList
 from modeltap_collector.collector import Collector
+from modeltap_collector.pages.billing import Billed
 
 
 class _Stored(Struct, kw_only=True):
@@ -38,6 +39,7 @@ class _Stored(Struct, kw_only=True):
 class CallSummary(_Stored, kw_only=True):
     retry: bool
     scores: list[Score]
+    billed: Billed | None = None
 
 
 class Summaries(Struct):
@@ -57,7 +59,10 @@ def install(collector: Collector) -> None:
         """List calls as /api/calls does, with fewer fields and no total."""
         keys, cursor = catalog.ranked(wanted, wanted.sort, wanted.limit, wanted.cursor)
         calls = catalog.listed(keys, "none", columns)
-        return Summaries(msgspec.convert(calls, list[CallSummary], from_attributes=True), cursor)
+        rows = msgspec.convert(calls, list[CallSummary], from_attributes=True)
+        for row, call in zip(rows, calls, strict=True):
+            row.billed = Billed.of(call)
+        return Summaries(rows, cursor)
 
     @collector.api.get("/api/calls/count")
     def count(wanted: CallFilter) -> Count:

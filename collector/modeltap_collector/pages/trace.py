@@ -16,6 +16,7 @@ from modeltap_collector.calls.catalog import MAX_LOOKUP_CALLS, SpanView
 from modeltap_collector.calls.contents import load_contents
 from modeltap_collector.calls.view import CallView
 from modeltap_collector.collector import Collector
+from modeltap_collector.pages.billing import Billed
 from modeltap_collector.pages.pieces import Piece, piece_of
 
 
@@ -39,6 +40,7 @@ class TraceStep(Struct):
     """What one call adds to the conversation."""
 
     call: CallView  # without its content
+    billed: Billed
     repeated: int  # messages that an earlier step shows
     missing: int  # messages that are gone from the store
     request: list[Said]
@@ -78,7 +80,7 @@ def _shown(call: CallView, step: Step, words: re.Pattern[str] | None) -> TraceSt
 
     call.message_hashes = ()  # they grow with the square of a conversation's length
     request, reply = list(map(said, step.request)), said(step.reply) if step.reply else None
-    return TraceStep(call, step.repeated, step.missing, request, reply)
+    return TraceStep(call, Billed.of(call), step.repeated, step.missing, request, reply)
 
 
 def _remarks(steps: Sequence[tuple[CallView, Step]], spans: Sequence[SpanView]) -> list[Remark]:

@@ -33,17 +33,17 @@ export function callPanel(call, count) {
       ],
       [
         "Cost",
-        format.cost(call.cost_usd),
+        format.cost(call.billed.cost_usd),
         call.cost_usd == null && call.input_tokens != null && "no price is known",
       ],
       [
         "Input tokens",
-        format.count(call.input_tokens),
+        format.count(call.billed.input_tokens),
         within({ "from cache": call.cache_read_tokens, "to cache": call.cache_write_tokens }),
       ],
       [
         "Output tokens",
-        format.count(call.output_tokens),
+        format.count(call.billed.output_tokens),
         within({ reasoning: call.reasoning_tokens }),
       ],
     ]),

@@ -19,9 +19,9 @@ const started = {
   cell: (row) => time(row.started_at),
 };
 const app = { label: "App", kind: "minor name", cell: (row) => row.app };
-const tokens = [
-  { label: "In", kind: "minor number", cell: (row) => format.compact(row.input_tokens) },
-  { label: "Out", kind: "minor number", cell: (row) => format.compact(row.output_tokens) },
+const tokens = (of = (row) => row) => [
+  { label: "In", kind: "minor number", cell: (row) => format.compact(of(row).input_tokens) },
+  { label: "Out", kind: "minor number", cell: (row) => format.compact(of(row).output_tokens) },
 ];
 const took = (label) => ({
   label,
@@ -73,8 +73,8 @@ export function callTable(calls, query = {}) {
       cell: (call) => lowestScore(call, query.score),
     },
     took("Latency"),
-    ...tokens,
-    { label: "Cost", kind: "number", cell: (call) => format.cost(call.cost_usd) },
+    ...tokens((call) => call.billed),
+    { label: "Cost", kind: "number", cell: (call) => format.cost(call.billed.cost_usd) },
   ];
   return table("Calls", columns.filter(Boolean), calls);
 }
@@ -92,7 +92,7 @@ export function taskTable(tasks) {
     counted("Calls", "calls"),
     counted("Tools", "tool_calls"),
     took("Duration"),
-    ...tokens,
+    ...tokens(),
     knownCost,
   ];
   return table("Tasks", columns, tasks);

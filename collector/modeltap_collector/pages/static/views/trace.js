@@ -26,7 +26,9 @@ const SCOPES = {
 
 export async function traceView({ id, query, signal }) {
   const trace = await get(`/api/trace/${encodeURIComponent(id)}`, { q: query.q }, signal);
-  const calls = trace.steps.map((step, n) => Object.assign(step.call, { number: n + 1 }));
+  const calls = trace.steps.map(({ call, billed }, n) =>
+    Object.assign(call, { billed, number: n + 1 }),
+  );
   const byId = new Map([...trace.spans, ...calls].map((each) => [each.span_id, each]));
   const panel = h("aside.panel", { "aria-label": "Details" });
   const scopes = h("div");

@@ -153,10 +153,10 @@ function breakdown({ rows, total, groups }, by, filters, { of }, measure) {
     const href = url("/calls", { ...filters, ...narrowed, side: 0, sort: "cost" });
     return rowLink(href, h("bdi", value));
   };
-  const share = (row) =>
-    of(row) == null || !of(total)
-      ? format.UNKNOWN
-      : h("span.share", meter(of(row) / of(total)), format.share(of(row) / of(total)));
+  const share = (row) => {
+    const part = of(row) && of(row) / of(total);
+    return part == null ? format.UNKNOWN : h("span.share", meter(part), format.share(part));
+  };
   const tokens = (label, side) => ({
     label,
     kind: "minor number",
