@@ -55,6 +55,7 @@ def test_from_an_alert_to_its_cause_to_a_conversation_to_accepting_it(page, site
         f"--alert {site.alert['id']} --url {site.console_url}"
     )
     cause = site.alert["causes"][0]
+    expect(page.locator(".causes")).to_contain_text(f"{cause['calls']} calls compared")
     page.locator(".causes").get_by_role("link", name=cause["value"]).click()
     assert query_of(page) == cause["filter"]
     total = site.get("/api/calls", **cause["filter"], content="none")["total"]

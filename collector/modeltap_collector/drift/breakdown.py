@@ -113,7 +113,7 @@ def _facts(selection: Selection, measure: Measure) -> str:
     # A failed call has no served model, which would make the requested name look guilty.
     model = f"if(outcome = 'error', NULL, {MODEL_SQL})"
     columns = {
-        "served_model": "requested_model" if measure.signal in ("error", "retry") else model,
+        "served_model": "requested_model" if measure.is_about_failed_calls else model,
         "prompt_version": "prompt_version",
         "topic": "topic",
         "tool_set": f"left(tools_hash, {TOOL_SET_DIGITS})",

@@ -69,6 +69,8 @@ def find_causes(
 def put_in_words(track: Track, finding: Finding, found: Sequence[Cause]) -> None:
     for cause in found:
         name = FILTER_NAMES.get(cause.dimension, cause.dimension)
+        if cause.dimension == "served_model" and not track.measure.is_about_failed_calls:
+            name = "counted_model"  # `model` would add what was asked of it and served by another
         cause.filter = finding.filter | {name: cause.value}
     finding.causes = list(found)
     finding.summary = wording.summary(

@@ -39,6 +39,11 @@ class Measure:
         return "rate" if self.unit == "share" else "mean"
 
     @property
+    def is_about_failed_calls(self) -> bool:
+        """Those have no served model, so the requested one is compared."""
+        return self.signal in ("error", "retry")
+
+    @property
     def least_change(self) -> float:
         return _LEAST_SIZE_CHANGE if self.is_logarithmic else LEAST_RATE_CHANGE
 

@@ -144,6 +144,14 @@ function shares({ before, after }) {
   return h("div.shares", row("Before", before, "before"), row("Now", after));
 }
 
+/** What a cause was judged on. Its link lists the calls that show the change instead. */
+function sample(signal, size) {
+  if (["category_mix", "new_topic"].includes(signal))
+    return `about ${format.plural(size, "conversation")}`;
+  const nouns = { task_duration: "task", task_cost: "task", tool_error: "tool result" };
+  return `${format.plural(size, nouns[signal] ?? "call")} compared`;
+}
+
 function causes(alert) {
   if (!alert.causes.length) {
     return h(
@@ -166,7 +174,7 @@ function causes(alert) {
           dotted(
             cause.replaces && ["replaced ", h("code", cause.replaces)],
             cause.first_seen && ["first seen ", time(cause.first_seen, format.minute)],
-            cause.calls > 0 && format.plural(cause.calls, "call"),
+            cause.calls > 0 && sample(alert.signal, cause.calls),
           ),
         ),
       ),
