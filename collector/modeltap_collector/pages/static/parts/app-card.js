@@ -15,6 +15,8 @@ const STATES = {
   dismissed: ["Dismissed"],
 };
 const RECENT_HOURS = 24;
+const WEIGHTING =
+  "In these signals each user counts once an hour, so they can differ from Usage and the lists.";
 
 export async function appCard(app, { isOpen, ...view }) {
   const body = h("div");
@@ -80,7 +82,7 @@ async function signals({ app, environment }, { hours, alerts, signal }) {
   });
   const [ofAllCalls] = drawn.find((status) => status.signal === "retry")?.charts ?? [];
   const volume = ofAllCalls && volumeTile(ofAllCalls, marked, url("/calls", scope));
-  return [h("div.tiles", tiles, volume), changeList(marked)];
+  return [h("div.tiles", tiles, volume), h("p.legend", WEIGHTING), changeList(marked)];
 }
 
 function volumeTile({ start, calls }, changes, href) {
