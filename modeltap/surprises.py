@@ -116,7 +116,8 @@ def _failed(scores: Sequence[Score]) -> Iterator[str]:
         if score.source == "check" and score.value == 0:
             yield _quoting(f"Failed the check {score.name}", score.reason)
         elif score.passed is False:
-            yield f"The judge scored {score.name.removeprefix(JUDGE_PREFIX)} at {score.value:g}."
+            name = score.name.removeprefix(JUDGE_PREFIX)
+            yield f"The judge failed it on {name}: {score.value:g} is below the pass mark."
         # Other feedback has the application's own scale, on which low need not be bad.
         elif (score.source, score.name, score.value) == ("feedback", MARK, 0):
             yield "A reader marked it as bad."

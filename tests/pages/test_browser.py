@@ -94,13 +94,14 @@ def test_the_trace_leads_with_what_was_surprising(page, site):
         "Cut off at max_tokens = 256.",
         f"Asked for claude-sonnet-4-5, served {scenes.OTHER_MODEL}.",
         "The tool search failed twice.",
-        "The judge scored helpful at 25.",
+        "The judge failed it on helpful: 25 is below the pass mark.",
     ):
         expect(page.locator(".surprises")).to_contain_text(sentence)
     expect(page.locator(".span-row")).to_have_count(6 + 3)
     expect(page.locator(".conversation").get_by_text("ship to Norway")).to_have_count(1)
     expect(page.locator(".tool-use.failed").first).to_contain_text("TimeoutError")
     expect(page.locator(".scores")).to_contain_text("when the tent arrives")
+    expect(page.locator(".scores .bad")).to_have_text("Failed: 25")
 
     click(page, "button", "Raw")
     shown = page.get_by_role("dialog").get_by_role("group", name="Request").locator("pre")

@@ -263,8 +263,8 @@ def test_the_page_flags_a_judges_score_by_its_own_scale_and_an_unmarked_tool_err
     write_scores(site.store, [(call, score) for score in scores])
     trace = site.get(f"/api/trace/{call.span_id}")
     assert [each["text"] for each in trace["surprises"]] == [
-        "The judge scored kind at 3.",
-        "The judge scored overall at 69.",
-        "The judge scored rubric at 0.",
+        "The judge failed it on kind: 3 is below the pass mark.",
+        "The judge failed it on overall: 69 is below the pass mark.",
+        "The judge failed it on rubric: 0 is below the pass mark.",
     ]
     assert trace["steps"][0]["request"][0]["pieces"][0]["failed"]

@@ -74,7 +74,7 @@ def total_facts(calls: Sequence[FoundCall]) -> Iterator[Fact]:
 
 def score_text(score: Score) -> str:
     value = "unscored" if score.value is None else f"{score.value:.3g}"
-    source = ", ".join(filter(None, (score.source, score.calibration)))
+    source = _listed(score.passed is False and "failed", score.source, score.calibration)
     return f"{score.name} = {value} ({source})" + (f": {score.reason}" if score.reason else "")
 
 

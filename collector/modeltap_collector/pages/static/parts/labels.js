@@ -51,11 +51,12 @@ export function callBadges(call) {
   return tone === "plain" && flags.length ? flags : [badge(label, tone), ...flags];
 }
 
-export function verdict({ name, value, source }) {
+export function verdict({ name, value, source, passed }) {
   if (value == null) return badge("Unscored");
   if (source === "check") return value ? badge("Passed", "good") : badge("Failed", "bad");
   if (name === MARK) return value ? badge("Good", "good") : badge("Bad", "bad");
-  return badge(format.score(value), "accent");
+  if (passed === false) return badge(`Failed: ${format.score(value)}`, "bad");
+  return badge(format.score(value), passed ? "good" : "accent");
 }
 
 export function calibrationBadge({ calibration }) {
