@@ -1,22 +1,28 @@
 """Figures as people read them. What is unknown says so, and what is tiny never reads as zero."""
 
-import math
 from datetime import datetime
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 
 UNKNOWN = "unknown"
 
 
+def _rounded(number: float, spec: str) -> str:
+    """Halves go up, as on the pages. A float's own format would make 0.0015 of 0.00155."""
+    with localcontext(rounding=ROUND_HALF_UP):
+        return format(Decimal(str(number)), spec)
+
+
 def count(number: float | None) -> str:
-    return UNKNOWN if number is None else f"{number:,.0f}"
+    return UNKNOWN if number is None else _rounded(number, ",.0f")
 
 
 def amount(number: float) -> str:
     """A score or another plain number: three significant digits at least."""
-    return count(number) if abs(number) >= 100 else f"{number:.3g}"
+    return count(number) if abs(number) >= 100 else f"{float(_rounded(number, '.3g')):g}"
 
 
 def percent(share: float | None) -> str:
-    return UNKNOWN if share is None else f"{share:.1%}"
+    return UNKNOWN if share is None else _rounded(share, ".1%")
 
 
 def plural(number: int, noun: str) -> str:
@@ -28,8 +34,8 @@ def cost(usd: float | None) -> str:
         return UNKNOWN
     if usd == 0:
         return "$0"
-    places = max(2, 1 - math.floor(math.log10(abs(usd))))  # two significant digits at least
-    return f"${usd:,.{places}f}"
+    places = max(2, 1 - Decimal(_rounded(usd, ".1e")).adjusted())  # two significant digits at least
+    return f"${_rounded(usd, f',.{places}f')}"
 
 
 def duration(seconds: float | None) -> str:
@@ -38,10 +44,10 @@ def duration(seconds: float | None) -> str:
     if 0 < seconds < 0.001:
         return "<1 ms"
     if seconds < 0.9995:
-        return f"{seconds * 1000:.0f} ms"
+        return f"{count(seconds * 1000)} ms"
     if seconds < 59.95:
-        return f"{seconds:.1f} s"
-    minutes, rest = divmod(round(seconds), 60)
+        return f"{_rounded(seconds, '.1f')} s"
+    minutes, rest = divmod(int(seconds + 0.5), 60)
     if minutes < 60:
         return f"{minutes} min {rest} s"
     hours, minutes = divmod(minutes, 60)

@@ -266,6 +266,10 @@ def test_figures_never_pass_unknown_or_tiny_for_zero(page):
         const address = new URL("lib/format.js", document.scripts[0].src);
         const { cost, share, duration, atLeast } = await import(address);
         return [cost(null), cost(0), cost(0.0000012), cost(1234.5), share(0.0001), duration(0.0002),
-            duration(119.7), atLeast(cost, 2, 1), atLeast(cost, null, 1)].join("|");
+            duration(119.7), atLeast(cost, 2, 1), atLeast(cost, null, 1),
+            cost(0.00155), cost(0.0999), duration(1.15), share(0.0625)].join("|");
     }""")
-    assert spelled == "unknown|$0|$0.0000012|$1,234.50|<0.1%|<1 ms|2 min 0 s|≥ $2.00|unknown"
+    assert spelled == (
+        "unknown|$0|$0.0000012|$1,234.50|<0.1%|<1 ms|2 min 0 s|≥ $2.00|unknown"
+        "|$0.0016|$0.10|1.2 s|6.3%"
+    )

@@ -6,6 +6,9 @@ const known = (spell) => (value) => (value == null ? UNKNOWN : spell(value));
 const numbers = (options) => new Intl.NumberFormat("en", options).format;
 const whole = numbers({ maximumFractionDigits: 0 });
 const rough = numbers({ notation: "compact", maximumSignificantDigits: 3 });
+const tenths = numbers({ minimumFractionDigits: 1, maximumFractionDigits: 1 });
+const percent = (digits) => numbers({ style: "percent", minimumFractionDigits: digits });
+const [wholePercent, finePercent] = [0, 1].map(percent);
 const cents = numbers({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const twoDigits = numbers({ minimumSignificantDigits: 2, maximumSignificantDigits: 2 });
 const threeDigits = numbers({ maximumSignificantDigits: 3 });
@@ -19,13 +22,13 @@ export const sentenceCase = (text) => text.charAt(0).toUpperCase() + text.slice(
 
 export const share = known((value) => {
   if (value > 0 && value < 0.001) return "<0.1%";
-  return `${(value * 100).toFixed(value === 0 || value >= 0.2 ? 0 : 1)}%`;
+  return (value === 0 || value >= 0.2 ? wholePercent : finePercent)(value);
 });
 
 export const duration = known((seconds) => {
   if (seconds > 0 && seconds < 0.001) return "<1 ms";
   if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;
-  if (seconds < 59.95) return `${seconds.toFixed(1)} s`;
+  if (seconds < 59.95) return `${tenths(seconds)} s`;
   const minutes = Math.floor(Math.round(seconds) / 60);
   const hours = Math.floor(minutes / 60);
   if (minutes < 60) return `${minutes} min ${Math.round(seconds) % 60} s`;
