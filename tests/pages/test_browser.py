@@ -162,6 +162,12 @@ def test_each_row_of_usage_lists_the_calls_that_it_counts(page, site):
             expect(row.get_by_role("cell").nth(2)).to_have_text(str(listed["total"]))
 
 
+def test_tasks_and_conversations_show_how_they_ended(page):
+    for kind in ("tasks", "conversations"):
+        visit(page, f"/{kind}?app=agent")
+        expect(page.locator("tbody")).to_contain_text("Truncated")
+
+
 def test_the_keyboard_alone_finds_a_call_and_walks_its_conversation(page, site):
     visit(page, "/usage")
     page.keyboard.press("/")

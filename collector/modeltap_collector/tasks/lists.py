@@ -109,6 +109,7 @@ class ConversationView(Totals, kw_only=True):
     conversation_id: str
     tasks: int
     completed_tasks: int
+    outcomes: list[str]  # of its tasks' last calls, each once
 
 
 class TaskPage(Struct):
@@ -159,6 +160,7 @@ SELECT app, conversation_id, any(t.environment) AS environment, any(t.user) AS u
     argMin(t.first_span_id, t.started_at) AS first_span_id,
     countIf({_SHOWN} OR state = {{state:String}}) AS tasks,
     countIf(state = 'completed') AS completed_tasks,
+    arraySort(groupUniqArray(toString(outcome))) AS outcomes,
     {", ".join(f"sum(t.{name}) AS {name}" for name in _SUMS)},
     {", ".join(f"if(count(t.{n}) = count(), sum(t.{n}), NULL) AS {n}" for n in _SUMS_IF_KNOWN)}
 FROM tasks AS t

@@ -3,7 +3,7 @@
 import { traceUrl } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { callBadges, modelOf } from "./labels.js";
+import { callBadges, modelOf, OUTCOMES } from "./labels.js";
 import { rowLink, table } from "./table.js";
 import { badge, time } from "./widgets.js";
 
@@ -47,7 +47,11 @@ const opening = (label, address) => ({
     rowLink(address(row), row.preview ? h("bdi", row.preview) : h("span.faint", "No text")),
 });
 
+const BAD_ENDINGS = ["error", "rejected", "cancelled", "truncated", "refused"];
 const troubles = (row) => [
+  BAD_ENDINGS.filter((each) => (row.outcomes ?? [row.outcome]).includes(each)).map((each) =>
+    badge(...OUTCOMES[each]),
+  ),
   row.tool_errors > 0 && badge(format.plural(row.tool_errors, "tool error"), "bad"),
   row.retries > 0 && badge(row.retries === 1 ? "1 retry" : `${row.retries} retries`),
 ];
