@@ -49,6 +49,8 @@ def test_every_page_passes_axe_and_fits_its_window(open_page, site, scheme, widt
 
 def test_from_an_alert_to_its_cause_to_a_conversation_to_accepting_it(page, site):
     visit(page, "/")
+    tile = page.locator(".tile", has_text="Task duration").first
+    expect(tile).to_have_attribute("href", re.compile(r"^/tasks\?.*sort=duration"))
     page.locator(".alerts").get_by_role("link", name="Refusals").click()
     expect(page.locator("ins")).to_contain_text(NEW_RULE)
     expect(page.locator(".commands")).to_contain_text(

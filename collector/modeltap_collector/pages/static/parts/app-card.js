@@ -14,6 +14,7 @@ const STATES = {
   learning: ["Learning"],
   dismissed: ["Dismissed"],
 };
+const TASK_SORTS = { task_duration: "duration", task_cost: "cost" };
 const RECENT_HOURS = 24;
 const WEIGHTING =
   "In these signals each user counts once an hour, so they can differ from Usage and the lists.";
@@ -72,13 +73,12 @@ async function signals({ app, environment }, { hours, alerts, signal }) {
   const marked = changes.filter((change) => change.dimension !== "release");
   const tiles = drawn.map((status) => {
     const alert = alerts.find(({ id }) => id === status.alert_id);
-    const listed = status.charts[0].filter;
-    return tile(
-      status,
-      alert,
-      marked,
-      alert ? alertUrl(alert.id) : url("/calls", { ...scope, ...listed, since: "24h" }),
-    );
+    const sort = TASK_SORTS[status.signal];
+    const [list, listed] = sort
+      ? ["/tasks", { state: "completed", sort }]
+      : ["/calls", status.charts[0].filter];
+    const href = alert ? alertUrl(alert.id) : url(list, { ...scope, ...listed, since: "24h" });
+    return tile(status, alert, marked, href);
   });
   const [ofAllCalls] = drawn.find((status) => status.signal === "retry")?.charts ?? [];
   const volume = ofAllCalls && volumeTile(ofAllCalls, marked, url("/calls", scope));
