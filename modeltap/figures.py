@@ -9,7 +9,7 @@ UNKNOWN = "unknown"
 def _rounded(number: float, spec: str) -> str:
     """Halves go up, as on the pages. A float's own format would make 0.0015 of 0.00155."""
     with localcontext(rounding=ROUND_HALF_UP):
-        return format(Decimal(str(number)), spec)
+        return format(Decimal(str(float(number))), spec)
 
 
 def count(number: float | None) -> str:
