@@ -167,7 +167,7 @@ def filters(data, *_):
     """A filter is refused, or its values reach the query as parameters alone."""
     try:
         wanted = CallFilter.model_validate(dict(parse_qsl(data.decode(errors="replace"))))
-    except ValidationError:
+    except (ValidationError, ApiError):
         return
     own_conditions(wanted, where := Where())
     assert "inject" not in str(where).lower()
