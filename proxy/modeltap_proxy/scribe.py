@@ -91,9 +91,9 @@ class Scribe:
             self._large.close()
 
     def _run(self) -> None:
-        worked_at = time.monotonic()
+        worked_at, has_more = time.monotonic(), False
         while self._waiting or not self._is_closing:
-            if not self._waiting:
+            if not has_more:
                 if self._has_work.wait(_IDLE_SECONDS):
                     time.sleep(_GATHER_SECONDS)
                     self._has_work.clear()
@@ -102,11 +102,12 @@ class Scribe:
                     self._framer.rest()
             if self._spool.seal_if_due():
                 self._framer.forget()
-            self._write_waiting()
+            has_more = self._write_waiting()
         self._spool.seal()
         self._framer.rest()
 
-    def _write_waiting(self) -> None:
+    def _write_waiting(self) -> bool:
+        """Write one batch, and say whether it had no room for all."""
         if turned_away := self._turned_away - self._turned_away_counted:
             self._turned_away_counted += turned_away
             self._spool.drop(turned_away, "recording cannot keep up")
@@ -123,6 +124,7 @@ class Scribe:
         # A segment must hold every piece that its records refer to.
         if batch and not self._spool.append(batch):
             self._framer.forget()
+        return size >= _WRITE_BYTES
 
     def _frame(self, exchange: Exchange, config: Config) -> bytes | None:
         try:

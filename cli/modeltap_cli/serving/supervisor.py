@@ -26,7 +26,7 @@ _HANG_UP_SECONDS = 10
 # glibc would hand each large body's memory back to the kernel, and fault it in for the next.
 _WORKER_MALLOC = {"MALLOC_TRIM_THRESHOLD_": str(32 << 20), "MALLOC_MMAP_THRESHOLD_": str(4 << 20)}
 # It would also keep a heap for each of the collector's threads, and 100 MB of free space in them.
-_COLLECTOR_MALLOC = {"MALLOC_ARENA_MAX": "2"}
+_COLLECTOR_MALLOC = {"MALLOC_ARENA_MAX": "1"}
 # numpy would spin a thread on every core of the machine after each small product.
 _ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
