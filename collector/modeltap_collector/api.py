@@ -94,7 +94,7 @@ Moment = Annotated[
 
 
 def require_order(since: datetime, until: datetime) -> None:
-    if since > until:
+    if since >= until:
         raise ApiError(400, "since must be before until.")
 
 
@@ -104,7 +104,7 @@ class Period(Arguments):
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
-        if self.since and self.until:
+        if self.since and self.until and self.since != self.until:  # a list may be of no time
             require_order(self.since, self.until)
         return self
 
