@@ -34,7 +34,10 @@ export function callPanel(call, count) {
       [
         "Cost",
         format.cost(call.billed.cost_usd),
-        call.cost_usd == null && call.input_tokens != null && "no price is known",
+        call.billed.cost_usd == null &&
+          call.billed.input_tokens != null &&
+          call.billed.output_tokens != null &&
+          "no price is known",
       ],
       [
         "Input tokens",
