@@ -9,7 +9,7 @@ from datetime import UTC, date, datetime
 from operator import attrgetter
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from modeltap.scores import Score
 from modeltap.turns import Turn
@@ -130,17 +130,25 @@ class Call(CallFields, kw_only=True):
     turn: Turn = field(default_factory=Turn)
 
 
-def billed(call: CallFields) -> tuple[int | None, int | None, float | None]:
-    """Input tokens, output tokens and cost. The collector's `calls.conditions` has this in SQL."""
+class Billed(Struct, gc=False):
+    """As the call's own fields, but zero for what cannot have been billed."""
+
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+
+    @property
+    def has_usage(self) -> bool:
+        """Whether the counts would be enough to price it."""
+        return self.input_tokens is not None and self.output_tokens is not None
+
+
+def billed(call: CallFields) -> Billed:
+    """The collector's `calls.conditions` has this in SQL."""
     if call.input_tokens is None and call.outcome == "error" and not 0 < (call.status or 0) < 400:
-        return 0, 0, 0.0  # turned away, unlike a reply that broke off
+        return Billed(0, 0, 0.0)  # turned away, unlike a reply that broke off
     output_tokens = 0 if call.operation == "embeddings" else call.output_tokens
-    return call.input_tokens, output_tokens, call.cost_usd
-
-
-def has_usage(call: CallFields) -> bool:
-    """Whether the counts would be enough to price it."""
-    return None not in billed(call)[:2]
+    return Billed(call.input_tokens, output_tokens, call.cost_usd)
 
 
 class Sum(Struct):
@@ -161,7 +169,7 @@ class Bill(Struct):
 
 def bill_of(calls: Sequence[CallFields]) -> Bill | None:
     """None where no call went to a model."""
-    rows = [billed(call) for call in calls if call.operation != "side"]
+    rows = [structs.astuple(billed(call)) for call in calls if call.operation != "side"]
     return Bill(*map(Sum.of, zip(*rows, strict=True))) if rows else None
 
 

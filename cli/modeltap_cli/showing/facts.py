@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from modeltap import figures
-from modeltap.call import Sum, bill_of, billed, has_usage
+from modeltap.call import Sum, bill_of, billed
 from modeltap.dialects import DECODE_ERRORS, decode_json, dialect_named
 from modeltap.scores import Score
 from modeltap_cli.showing.found import FoundCall
@@ -18,9 +18,9 @@ def call_facts(call: FoundCall, *, everything: bool) -> Iterator[Fact]:
         yield "Model", _model(call)
         yield "Stop", call.finish_reason
         yield "Tokens", _tokens(call)
-        cost_usd = billed(call)[2]
-        is_unpriced = cost_usd is None and has_usage(call)
-        yield "Cost", figures.cost(cost_usd) + (" (no price is known)" if is_unpriced else "")
+        bill = billed(call)
+        is_unpriced = bill.cost_usd is None and bill.has_usage
+        yield "Cost", figures.cost(bill.cost_usd) + (" (no price is known)" if is_unpriced else "")
     first = call.first_token_seconds
     yield (
         "Time",
@@ -87,8 +87,8 @@ def _model(call: FoundCall) -> str:
 
 
 def _tokens(call: FoundCall) -> str:
-    input_tokens, output_tokens, _ = billed(call)
-    if input_tokens is None and output_tokens is None:
+    bill = billed(call)
+    if bill.input_tokens is None and bill.output_tokens is None:
         return figures.UNKNOWN
 
     def side(total: int | None, name: str, shares: dict[str, int | None]) -> str:
@@ -96,8 +96,8 @@ def _tokens(call: FoundCall) -> str:
         return f"{figures.count(total)} {name}" + (f" ({within})" if within else "")
 
     cache = {"from the cache": call.cache_read_tokens, "to the cache": call.cache_write_tokens}
-    output = side(output_tokens, "out", {"reasoning": call.reasoning_tokens})
-    return _listed(side(input_tokens, "in", cache), call.operation != "embeddings" and output)
+    output = side(bill.output_tokens, "out", {"reasoning": call.reasoning_tokens})
+    return _listed(side(bill.input_tokens, "in", cache), call.operation != "embeddings" and output)
 
 
 def _tools(call: FoundCall, everything: bool) -> str | None:

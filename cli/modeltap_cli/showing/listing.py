@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 from modeltap import figures
-from modeltap.call import CallFields, billed
+from modeltap.call import Billed, CallFields, billed
 from modeltap_cli.terminal import Tone
 
 Call = Mapping[str, Any]
@@ -37,17 +37,18 @@ def verdict(call: Call) -> tuple[str, Tone | None]:
 
 
 def cost(call: Call) -> str:
-    return "" if call["operation"] == "side" else figures.cost(_billed(call)[2])
+    return "" if call["operation"] == "side" else figures.cost(_billed(call).cost_usd)
 
 
 def tokens(call: Call) -> str:
     if call["operation"] == "side":
         return ""
-    counts = _billed(call)[:2]
+    bill = _billed(call)
+    counts = bill.input_tokens, bill.output_tokens
     if counts == (None, None):
         return figures.UNKNOWN
     return "→".join("?" if count is None else figures.count(count) for count in counts)
 
 
-def _billed(call: Call) -> tuple[int | None, int | None, float | None]:
+def _billed(call: Call) -> Billed:
     return billed(cast(CallFields, SimpleNamespace(**call)))

@@ -52,9 +52,9 @@ def _headline(subject: str, calls: Sequence[FoundCall]) -> list[str]:
 
 
 def _step_heading(number: int, call: FoundCall) -> list[str]:
-    input_tokens, output_tokens, cost_usd = billed(call)
-    tokens = f"{figures.count(input_tokens)} in, {figures.count(output_tokens)} out"
-    spent = [figures.duration(call.duration_seconds), tokens, f"cost {figures.cost(cost_usd)}"]
+    bill = billed(call)
+    tokens = f"{figures.count(bill.input_tokens)} in, {figures.count(bill.output_tokens)} out"
+    spent = [figures.duration(call.duration_seconds), tokens, f"cost {figures.cost(bill.cost_usd)}"]
     return [
         *hanging("── ", f"Call {number} · {call.span_id} · {call.model} · {call.outcome}", "bold"),
         *hanging("   ", " · ".join(spent[: 1 if call.operation == "side" else None]), "dim"),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector as MetricSource
 
-from modeltap.call import billed, has_usage
+from modeltap.call import billed
 from modeltap_collector.calls.conditions import ANSWERED, error_kind
 from modeltap_collector.deriver import Batch, StoredCall
 from modeltap_collector.metrics.counters import Labels, Metric, Tally
@@ -130,10 +130,11 @@ def _count_call(tally: Tally, call: StoredCall) -> None:
 
 
 def _count_usage(tally: Tally, call: StoredCall, by_model: tuple[str | None, ...]) -> None:
-    if not has_usage(call):
+    bill = billed(call)
+    if not bill.has_usage:
         if call.outcome in ANSWERED:
             tally.count(USAGE_MISSING, (*by_model, "true" if call.stream else "false"))
-    elif billed(call)[2] is None:
+    elif bill.cost_usd is None:
         tally.count(UNPRICED, by_model)
     for kind, tokens in (
         ("input", call.input_tokens),

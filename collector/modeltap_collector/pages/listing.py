@@ -5,12 +5,11 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from modeltap.call import ModelCheck, Operation, Outcome, Refusal
+from modeltap.call import Billed, ModelCheck, Operation, Outcome, Refusal, billed
 from modeltap.scores import Score
 from modeltap_collector.calls.filters import CallFilter
 from modeltap_collector.calls.routes import SummaryList
 from modeltap_collector.collector import Collector
-from modeltap_collector.pages.billing import Billed
 
 
 class _Stored(Struct, kw_only=True):
@@ -61,7 +60,7 @@ def install(collector: Collector) -> None:
         calls = catalog.listed(keys, "none", columns)
         rows = msgspec.convert(calls, list[CallSummary], from_attributes=True)
         for row, call in zip(rows, calls, strict=True):
-            row.billed = Billed.of(call)
+            row.billed = billed(call)
         return Summaries(rows, cursor)
 
     @collector.api.get("/api/calls/count")

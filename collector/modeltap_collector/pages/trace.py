@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from pydantic import Field
 
-from modeltap.call import Bill, bill_of
+from modeltap.call import Bill, Billed, bill_of, billed
 from modeltap.messages import Role
 from modeltap.surprises import Surprise, span_failures, surprises
 from modeltap.transcript import Speech, Step, Transcript
@@ -16,7 +16,6 @@ from modeltap_collector.calls.catalog import MAX_LOOKUP_CALLS, SpanView
 from modeltap_collector.calls.contents import load_contents
 from modeltap_collector.calls.view import CallView
 from modeltap_collector.collector import Collector
-from modeltap_collector.pages.billing import Billed
 from modeltap_collector.pages.pieces import Piece, piece_of
 
 
@@ -80,7 +79,7 @@ def _shown(call: CallView, step: Step, words: re.Pattern[str] | None) -> TraceSt
 
     call.message_hashes = ()  # they grow with the square of a conversation's length
     request, reply = list(map(said, step.request)), said(step.reply) if step.reply else None
-    return TraceStep(call, Billed.of(call), step.repeated, step.missing, request, reply)
+    return TraceStep(call, billed(call), step.repeated, step.missing, request, reply)
 
 
 def _remarks(steps: Sequence[tuple[CallView, Step]], spans: Sequence[SpanView]) -> list[Remark]:

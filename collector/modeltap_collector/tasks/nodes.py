@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from modeltap.call import Call, Outcome, billed
 from modeltap.turns import Turn
@@ -147,7 +148,7 @@ def node_of(call: StoredCall, first_pass: int, final_tools: Container[str]) -> N
     keys.discard(0)
 
     start = microseconds(call.started_at)
-    input_tokens, output_tokens, cost_usd = billed(call)
+    input_tokens, output_tokens, cost_usd = astuple(billed(call))
     return Node(
         (start, call.span_id),
         call.span_id,
